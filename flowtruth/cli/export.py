@@ -52,8 +52,8 @@ def command(
     url: ForCard = None,
 ) -> None:
     """Merge data sets, and write them in other tools' formats."""
+    from flowtruth.common.wording import printable
     from flowtruth.groundtruth.export import export
-    from flowtruth.groundtruth.wording import printable
 
     done = export(
         folders,

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
+from flowtruth.common.wording import some
 from flowtruth.groundtruth.browser.files import is_real_browsing
 from flowtruth.groundtruth.export.part import Source
 from flowtruth.groundtruth.export.registry import Format
-from flowtruth.groundtruth.wording import some
 
 
 @dataclass(frozen=True)

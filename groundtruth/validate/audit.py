@@ -10,6 +10,7 @@ import polars as pl
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.progress import Task
+from flowtruth.common.wording import some
 from flowtruth.flows.dataset import CAPTURE, FLOWS, FORMAT_VERSION, MANIFEST, Dataset, Manifest
 from flowtruth.flows.read_table import read_table
 from flowtruth.groundtruth.browser.files import EPISODES, is_real_browsing
@@ -20,7 +21,6 @@ from flowtruth.groundtruth.validate.integrity import file_states, table_faults
 from flowtruth.groundtruth.validate.labels import LABELS, judged, try_swaps
 from flowtruth.groundtruth.validate.results import Finding, Part
 from flowtruth.groundtruth.validate.scan import Scan, scan
-from flowtruth.groundtruth.wording import some
 
 TABLE = pl.Schema(
     {

@@ -4,10 +4,10 @@ from pathlib import PurePath
 
 import polars as pl
 
+from flowtruth.common.wording import some
 from flowtruth.flows.dataset import CAPTURE, FLOWS, MANIFEST, Dataset
 from flowtruth.groundtruth.checksums import State, file_state
 from flowtruth.groundtruth.validate.results import JSON, PAGE
-from flowtruth.groundtruth.wording import some
 
 # Whole numbers and text, which every release of the meter must find alike.
 _EXACT = (

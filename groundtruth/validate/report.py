@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flowtruth.common.page import Table, write_page
+from flowtruth.common.wording import ABSENT, percent, some
 from flowtruth.groundtruth.validate import plots, verdict
 from flowtruth.groundtruth.validate.comparisons import MOST_UNITS, Service, Units
 from flowtruth.groundtruth.validate.results import PAGE, NotedFlow, Validation, Verdicts
-from flowtruth.groundtruth.wording import ABSENT, percent, some
 
 MOST_ROWS = 300
 _OUTCOMES = {True: "differ", False: "none found", None: "too few"}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from flowtruth.common.wording import percent, some
 from flowtruth.groundtruth.validate import composition, dpi
 from flowtruth.groundtruth.validate.audit import Audit
 from flowtruth.groundtruth.validate.labels import LABELS
@@ -18,7 +19,6 @@ from flowtruth.groundtruth.validate.results import (
     Validation,
     Verdicts,
 )
-from flowtruth.groundtruth.wording import percent, some
 
 LEAST_AGREEMENT, LEAST_COVERAGE = 0.99, 0.999
 STRAY_VERDICTS = 2  # nDPI's own mistakes, which alone make no fault in a small data set

@@ -1,7 +1,7 @@
 """The verdict in words, the same on the page and on the terminal."""
 
+from flowtruth.common.wording import percent, printable
 from flowtruth.groundtruth.validate.results import Tally, Validation
-from flowtruth.groundtruth.wording import percent, printable
 
 MOST_PRINTED = 20
 
