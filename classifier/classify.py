@@ -21,9 +21,9 @@ from flowtruth.classifier.stream.replay import replay_entries, replay_packets
 from flowtruth.classifier.stream.sequences import packet_records, part_entries
 from flowtruth.common.classes import UNKNOWN
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.files import check_output
 from flowtruth.common.progress import progress
 from flowtruth.flows.capture import Capture, is_capture
-from flowtruth.flows.dataset import FLOWS, MANIFEST
 from flowtruth.flows.extract import read_flows
 from flowtruth.flows.features import FEATURE_SETS
 from flowtruth.flows.meter import Meter
@@ -47,8 +47,7 @@ def classify(
     """
     if out is not None:
         out = check_table_path(out)
-        if out.name == FLOWS and out.with_name(MANIFEST).exists():
-            raise FlowtruthError(f"{out} belongs to a data set; write the classes to another file")
+        check_output(out, [source, model])
     model = model if isinstance(model, Model) else Model.load(model)
     table = _with_pairs(_classify(source, model), model.manifest.pairs)
     if out is not None:

@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -88,7 +89,7 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None) -> Self:
         """Open a model file, or the bundled model."""
-        path = BUNDLED if path is None else Path(path)
+        path = BUNDLED if path is None else Path(path).expanduser()
         try:
             with zipfile.ZipFile(path) as archive:
                 if any(member.file_size > LARGEST_MEMBER for member in archive.infolist()):
@@ -113,7 +114,7 @@ class Model:
             MANIFEST: self.manifest.model_dump_json(indent=2).encode(),
             f"model.{self.manifest.storage}": self.graph,
         }
-        with atomic(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
+        with atomic(Path(path).expanduser()) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, content in members.items():
                 archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
@@ -144,6 +145,13 @@ class Model:
             raise FlowtruthError(f"the graph in {path} does not run: {error}") from None
         if answer.shape != (1, len(self.manifest.classes)):
             raise FlowtruthError(f"the graph in {path} does not fit its manifest; train it again")
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether it is laid out as one, of whatever version."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return {Path(name).stem for name in archive.namelist()} == {"manifest", "model"}
+    return False
 
 
 def session_of(graph: bytes) -> onnxruntime.InferenceSession:

@@ -23,10 +23,11 @@ from flowtruth.classifier.fitting import (
 from flowtruth.classifier.inputs import FEATURES
 from flowtruth.classifier.methods import Method, find_method, is_incremental
 from flowtruth.classifier.methods.ours import streams
-from flowtruth.classifier.model_file import Manifest, Model
+from flowtruth.classifier.model_file import Manifest, Model, is_model_file
 from flowtruth.classifier.storage import load_estimator, store
 from flowtruth.classifier.stream.sequences import NEEDED
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.files import check_output
 from flowtruth.common.progress import progress
 
 Place = str | os.PathLike[str]
@@ -50,14 +51,12 @@ def train(
     """
     chosen, view = find_method(method), View(packets, listed(include), listed(exclude))
     check_seed(seed)
-    if out is not None and Path(out).is_dir():
-        raise FlowtruthError(f"{out} is a folder; name a file such as {Path(out) / 'my.model'}")
+    if out is not None:
+        out = _checked_out(Path(out).expanduser())
     earlier = resume if resume is None or isinstance(resume, Model) else Model.load(resume)
     if earlier and (method not in ("default", earlier.manifest.method) or view != View()):
         raise FlowtruthError("--resume keeps the model's method and features; name no others")
     examples = Examples.open(data, label or (earlier.manifest.label if earlier else None))
-    if out is not None and Path(out).resolve() in _files(examples):
-        raise FlowtruthError(f"{out} is the training data; give the model another name")
     provenance: dict[str, JsonValue] = {
         "flowtruth": version("flowtruth"),
         "seed": seed,
@@ -80,10 +79,14 @@ def train(
     return model
 
 
-def _files(examples: Examples) -> set[Path]:
-    folders = [part.dataset.folder for part in examples.parts if part.dataset]
-    inside = (path for folder in folders for path in folder.iterdir() if path.suffix != ".model")
-    return {path.resolve() for path in (*inside, *(Path(part.name) for part in examples.parts))}
+def _checked_out(out: Path) -> Path:
+    """Only a model is replaced, so that no slip of the shell, as in --out *.csv, costs data."""
+    if out.is_dir():
+        raise FlowtruthError(f"{out} is a folder; name a file such as {out / 'my.model'}")
+    check_output(out, ())
+    if out.exists() and out.stat().st_size and not is_model_file(out):
+        raise FlowtruthError(f"{out} exists and is no model; give the model another name")
+    return out
 
 
 def check_stream(examples: Examples, view: View) -> None:

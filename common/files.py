@@ -4,12 +4,15 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from flowtruth.common.errors import FlowtruthError
+
+MANIFEST = "manifest.json"
 
 
 def calling_user() -> tuple[int, int]:
@@ -38,15 +41,43 @@ def make_folder(path: Path) -> None:
         hand_over(missing[-1])
 
 
+def check_output(out: Path, inputs: Iterable[object]) -> None:
+    """Refuse, before the work, a file or folder whose writing would fail or destroy data.
+
+    That is an input under any of its names, a folder that holds an input, and a data set's file.
+    Inputs that are no paths, such as tables in memory, are passed over.
+    """
+    _check_writable(out.resolve())
+    if not out.exists():
+        return
+    for source in (Path(item).expanduser() for item in inputs if isinstance(item, str | PathLike)):
+        if source.exists() and any(map(out.samefile, (source, *source.resolve().parents))):
+            raise FlowtruthError(f"writing {out} would replace the input {source}; choose another")
+    if _is_in_manifest(out.resolve()):
+        raise FlowtruthError(f"{out} belongs to a data set; write to another file")
+
+
+def _is_in_manifest(path: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        listed = json.loads(path.with_name(MANIFEST).read_bytes())["checksums"]
+        return path.name in (*listed, MANIFEST)
+    return False
+
+
+def _check_writable(path: Path) -> None:
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise FlowtruthError(f"{path} is a device or pipe; name a file to write")
+    folder = next((folder for folder in path.parents if folder.exists()), path)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise FlowtruthError(f"cannot write in {folder}; choose another place")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a free name beside `path`. The file or folder made there replaces `path` on success."""
     path = path.resolve()
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise FlowtruthError(f"{path} is a device or pipe; name a file to write")
+    _check_writable(path)
     make_folder(path.parent)
-    if not os.access(path.parent, os.W_OK):
-        raise FlowtruthError(f"cannot write in {path.parent}; choose another place")
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield partial

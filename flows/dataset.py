@@ -14,6 +14,7 @@ import polars as pl
 from pydantic import BaseModel, JsonValue
 
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.files import MANIFEST as MANIFEST
 from flowtruth.common.files import check_format_version, write_json
 from flowtruth.common.settings import naming_fields
 from flowtruth.flows.extract import read_packets
@@ -21,7 +22,7 @@ from flowtruth.flows.read_table import read_table
 from flowtruth.flows.write_table import write_table
 
 FORMAT_VERSION = 1
-FLOWS, CAPTURE, MANIFEST = "flows.parquet", "capture.pcap", "manifest.json"
+FLOWS, CAPTURE = "flows.parquet", "capture.pcap"
 
 
 def versions() -> dict[str, str]:

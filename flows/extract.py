@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.files import check_output
 from flowtruth.flows.counts import Counts
 from flowtruth.flows.inputs import Captures, find_captures, in_time_order
 from flowtruth.flows.job import Job
@@ -50,10 +50,7 @@ def write_flows(
     """Write the flow table as flows end, so that captures may be far larger than memory."""
     out = check_table_path(out)
     job = Job(captures, Options(**options), spill=out.resolve().parent, scheduler=scheduler)
-    if out.exists() and any(
-        file.size and file.path != "-" and out.samefile(file.path) for file in job.files
-    ):
-        raise FlowtruthError(f"{out} is one of the captures; write the table to another file")
+    check_output(out, (file.path for file in job.files))
     write_pieces(job.pieces(), out)
     return job.counts
 

@@ -19,7 +19,7 @@ from flowtruth.classifier.fitting import Unsuited, View, check_seed, listed
 from flowtruth.classifier.matrix import some
 from flowtruth.classifier.methods import METHODS, find_method
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.files import make_folder, write_json
+from flowtruth.common.files import check_output, write_json
 from flowtruth.common.progress import progress
 from flowtruth.flows.write_table import write_table
 
@@ -60,6 +60,10 @@ def evaluate(
     if any(wait < 1 for wait in waits):
         raise FlowtruthError("--waits must be numbers of packets from 1 up, such as 2,5,10")
     examples, training = _open(data, test, label)
+    if out is not None:
+        out = Path(out).expanduser()
+        for name in (RESULTS, PREDICTIONS, PAGE):
+            check_output(out / name, (part.name for part in examples.parts))
     if shuffle_labels:
         examples = _shuffled(examples, seed)
     cuts = (
@@ -70,8 +74,6 @@ def evaluate(
     if shuffle_labels:
         result.notes.append("The labels were shuffled, so every method should score at chance.")
     trials = {} if everything else {m.name: open_trial(m, examples, view) for m in chosen}
-    if out is not None:
-        make_folder(Path(out))
     predictions = _test_flows(cuts, judge)
     earlier = sorted({wait for wait in waits if wait < (packets or np.inf)})
     with progress("Evaluating", len(chosen) * (len(cuts.folds) + 1)) as task:
@@ -97,7 +99,7 @@ def evaluate(
     if not result.methods:
         raise Unsuited(next(iter(result.not_run.values())))
     if out is not None:
-        _write(result, pl.DataFrame(predictions), Path(out))
+        _write(result, pl.DataFrame(predictions), out)
     return result
 
 

@@ -6,6 +6,7 @@ import pytest
 from scapy.layers.inet import IP, UDP
 
 from flowtruth.classifier.classify import classify
+from flowtruth.classifier.evaluation import evaluate
 from flowtruth.classifier.model_file import Model
 from flowtruth.classifier.train import train
 from flowtruth.common.errors import FlowtruthError
@@ -87,3 +88,17 @@ def test_a_bad_model_is_refused(toy_model_file, tmp_path, fields, graph, message
 def test_another_kind_of_file_is_no_model():
     with pytest.raises(FlowtruthError, match="not a model file"):
         Model.load(__file__)
+
+
+def test_no_command_writes_over_its_input(toy_table, toy_model_file, tmp_path):
+    path = tmp_path / "predictions.parquet"
+    toy_table.write_parquet(path)
+    for attempt in (
+        lambda: classify(path, toy_model_file, path),
+        lambda: evaluate(path, tmp_path),
+        lambda: train(path, path),
+        lambda: train(toy_table, path),
+    ):
+        with pytest.raises(FlowtruthError, match="another"):
+            attempt()
+    assert read_table(path).equals(toy_table)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.files import atomic, check_format_version, write_text
+from flowtruth.common.files import atomic, check_format_version, check_output, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -33,3 +33,27 @@ def test_output_under_sudo_belongs_to_the_caller(tmp_path, monkeypatch):
 def test_a_newer_format_is_refused(tmp_path):
     with pytest.raises(FlowtruthError, match="upgrade"):
         check_format_version(tmp_path, 2, supported=1)
+
+
+def test_an_input_is_not_written_over_under_any_name(tmp_path):
+    source = tmp_path / "in" / "a.csv"
+    write_text(source, "text")
+    (tmp_path / "soft.csv").symlink_to(source)
+    (tmp_path / "hard.csv").hardlink_to(source)
+    for name in ("in/a.csv", "in/../in/a.csv", "soft.csv", "hard.csv", "in"):
+        with pytest.raises(FlowtruthError, match="would replace the input"):
+            check_output(tmp_path / name, [None, str(source)])
+    write_text(tmp_path / "in" / "earlier.csv", "text")
+    check_output(tmp_path / "in" / "earlier.csv", [source, source.parent])
+
+
+def test_a_data_set_s_files_are_not_written_over(tmp_path):
+    write_text(tmp_path / "manifest.json", '{"checksums": {"packets.parquet": ""}}')
+    for name in ("packets.parquet", "mine.parquet"):
+        write_text(tmp_path / name, "text")
+    check_output(tmp_path / "mine.parquet", [])
+    for name in ("packets.parquet", "manifest.json"):
+        with pytest.raises(FlowtruthError, match="belongs to a data set"):
+            check_output(tmp_path / name, [])
+    with pytest.raises(FlowtruthError, match="cannot write in"):
+        check_output(tmp_path / "mine.parquet" / "below" / "x.csv", [])

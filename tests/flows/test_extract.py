@@ -187,7 +187,7 @@ def test_packets_join_their_flows(saved):
 
 def test_a_capture_is_never_overwritten(saved):
     path = saved(pcap(FRAMES), "capture.csv")
-    with pytest.raises(FlowtruthError, match="one of the captures"):
+    with pytest.raises(FlowtruthError, match="replace the input"):
         write_flows(path, path)
 
 
