@@ -24,8 +24,8 @@ from flowtruth.flows.warm import warm
 from flowtruth.groundtruth.browser.chromium import find_programs
 from flowtruth.groundtruth.browser.label import label_browsing
 from flowtruth.groundtruth.browser.plan import Plan
-from flowtruth.sim.collect import load_plan
-from flowtruth.sim.collect_session import Session
+from flowtruth.sim.collect.plans import load_plan
+from flowtruth.sim.collect.session import Session
 
 CASTS = (
     ("social", "social", "video", "forum"),

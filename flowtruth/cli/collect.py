@@ -21,7 +21,8 @@ def command(
 ) -> None:
     """Browse in Chromium, and label each packet with its tab and service."""
     from flowtruth.common.settings import parse_assignments
-    from flowtruth.sim.collect import collect, raise_problems, summary
+    from flowtruth.sim.collect import collect
+    from flowtruth.sim.collect.summary import raise_problems, summary
 
     datasets = collect(
         plan,

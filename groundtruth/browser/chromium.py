@@ -4,9 +4,17 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,16 +22,17 @@ from typing import TYPE_CHECKING
 
 from flowtruth.common.errors import FlowtruthError, RunError
 from flowtruth.common.system import find_program, wait_until
+from flowtruth.groundtruth.browser import pipe
+from flowtruth.groundtruth.browser.devtools import DevTools, Witness
 from flowtruth.groundtruth.browser.files import JOURNAL, KEY_LOG, NET_LOG
 
 if TYPE_CHECKING:
     from selenium.webdriver.remote.webdriver import WebDriver
 
-    from flowtruth.groundtruth.browser.devtools import DevTools, Witness
-
 BROWSERS = ("google-chrome", "google-chrome-stable", "chromium", "chromium-browser")
-LIBRARIES = ("selenium", "websocket", "hypercorn")
+LIBRARIES = ("selenium", "hypercorn")
 CLOSE_SECONDS = 10
+_LOG = "programs.log"
 SNAP_REMEDY = (
     "install Google Chrome's own .deb and the chromedriver of the same version, "
     "and name them with --browser and --driver"
@@ -55,13 +64,15 @@ class Launch:
     visible: bool = False
     closed_network: bool = False  # only then may it do without its sandbox
     as_user: Sequence[str] = ()  # a command that runs another as the folder's owner
+    # Anyone in chromedriver's network can use it, so this must be closed if the browser's is not.
+    drivers_network: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 @dataclass(frozen=True)
 class Chromium:
     driver: "WebDriver"
-    tools: "DevTools"
-    witness: "Witness"
+    tools: DevTools
+    witness: Witness
     version: str
     sandboxed: bool
 
@@ -144,23 +155,40 @@ def _trust(launch: Launch) -> None:
 
 
 @contextmanager
-def _chromedriver(launch: Launch, log: Path) -> Iterator[str]:
-    """Selenium is given the driver's address, so it never looks for a driver on the internet."""
-    command = [*launch.as_user, str(launch.programs.driver), "--port=0", "--enable-chrome-logs"]
-    with log.open("wb") as output:
+def _running(
+    launch: Launch, command: Sequence[str], line: socket.socket | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """`line` becomes its standard input and output."""
+    with (launch.folder / _LOG).open("ab") as log:
         process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
+            [*launch.as_user, *command],
+            stdin=line.fileno() if line else subprocess.DEVNULL,
+            stdout=line.fileno() if line else log,
+            stderr=log,
             cwd=launch.folder,
             env=_environment(launch),
             start_new_session=True,  # Ctrl-C must not end it before its logs are written
             umask=0o077,
         )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _said(launch: Launch) -> str:
+    return (launch.folder / _LOG).read_text(errors="replace")
+
+
+def _chromedriver(launch: Launch, stack: ExitStack) -> str:
+    """Selenium is given the driver's address, so it never looks for a driver on the internet."""
+    command = str(launch.programs.driver), "--port=0", "--enable-chrome-logs"
+    process = stack.enter_context(_running(launch, command))
 
     def port() -> str | None:
-        text = log.read_text(errors="replace")
+        text = _said(launch)
         if process.poll() is not None:
             raise FlowtruthError(
                 f"{launch.programs.driver} did not start ({text.strip()[-300:]}); --driver must "
@@ -169,13 +197,8 @@ def _chromedriver(launch: Launch, log: Path) -> Iterator[str]:
         found = re.search(r"successfully on port (\d+)\.", text)
         return found[1] if found else None
 
-    try:
-        wait_until(port, "chromedriver to start")
-        yield f"http://127.0.0.1:{port()}"
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    wait_until(port, "chromedriver to start")
+    return f"http://127.0.0.1:{port()}"
 
 
 def _session(launch: Launch, address: str) -> "WebDriver":
@@ -184,7 +207,7 @@ def _session(launch: Launch, address: str) -> "WebDriver":
     from selenium.webdriver.remote.client_config import ClientConfig
 
     options, folder = webdriver.ChromeOptions(), launch.folder
-    options.binary_location = str(launch.programs.browser)
+    options.binary_location = str(folder / pipe.STAND_IN)
     options.page_load_strategy = "none"  # one tab's loading must not hold up the others
     blank = {"restore_on_startup": 4, "startup_urls": ["about:blank"]}
     options.add_experimental_option("prefs", {"session": blank})
@@ -193,6 +216,7 @@ def _session(launch: Launch, address: str) -> "WebDriver":
         *_ARGUMENTS,
         *(() if launch.visible else ("--headless", "--disable-gpu", "--disable-audio-output")),
         *launch.arguments,
+        "--remote-debugging-pipe",
         f"--user-data-dir={folder / 'profile'}",
         f"--ssl-key-log-file={folder / KEY_LOG}",
         f"--log-net-log={folder / NET_LOG}",
@@ -202,13 +226,20 @@ def _session(launch: Launch, address: str) -> "WebDriver":
     return webdriver.Remote(address, options=options, client_config=direct)
 
 
-def _start(launch: Launch, address: str, log: Path) -> "WebDriver":
+def _start(launch: Launch, witness: Witness, stack: ExitStack) -> tuple["WebDriver", DevTools]:
     from selenium.common import WebDriverException
 
+    pipe.furnish(launch.folder)
+    (launch.folder / _LOG).unlink(missing_ok=True)
+    ours, theirs = socket.socketpair()
+    with theirs:
+        stack.enter_context(_running(launch, pipe.browser_command(launch.programs.browser), theirs))
+    tools = DevTools(pipe.Pipe(ours, launch.folder), witness.hear)
+    stack.enter_context(launch.drivers_network())
     try:
-        return _session(launch, address)
+        return _session(launch, _chromedriver(launch, stack)), tools
     except WebDriverException as error:
-        said = log.read_text(errors="replace")
+        said = _said(launch)
         reason = " ".join(str(error.msg).split("Stacktrace")[0].split("; For doc")[0].split())
     if not _NO_SANDBOX.search(said):
         last_words = "".join(f"\n  | {line[:300]}" for line in said.splitlines()[4:][-5:])
@@ -217,15 +248,17 @@ def _start(launch: Launch, address: str, log: Path) -> "WebDriver":
             f"programs of one version that an ordinary user may run{last_words}"
         )
     if launch.closed_network and "--no-sandbox" not in launch.arguments:
+        stack.close()
         shutil.rmtree(launch.folder / "profile", ignore_errors=True)
-        return _start(replace(launch, arguments=[*launch.arguments, "--no-sandbox"]), address, log)
+        unsandboxed = replace(launch, arguments=[*launch.arguments, "--no-sandbox"])
+        return _start(unsandboxed, witness, stack)
     raise FlowtruthError(
         f"{launch.programs.browser} cannot set up its sandbox here, and real sites are never "
         "opened without it; install chromium-sandbox, or Google Chrome's own .deb"
     )
 
 
-def _close(tools: "DevTools", net_log: Path) -> None:
+def _close(tools: DevTools, net_log: Path) -> None:
     """Only a browser that closes in good order finishes its NetLog."""
     if not tools.gone.is_set():
         tools.tell("Browser.close")
@@ -243,16 +276,11 @@ def is_finished(net_log: Path) -> bool:
 
 @contextmanager
 def start_chromium(launch: Launch) -> Iterator[Chromium]:
-    from flowtruth.groundtruth.browser.devtools import DevTools, Witness
-
     if launch.trust:
         _trust(launch)
-    log = launch.folder / "chromedriver.log"
-    with ExitStack() as stack:
-        witness = stack.enter_context(closing(Witness(launch.folder / JOURNAL)))
-        driver = _start(launch, stack.enter_context(_chromedriver(launch, log)), log)
+    with closing(Witness(launch.folder / JOURNAL)) as witness, ExitStack() as stack:
+        driver, tools = _start(launch, witness, stack)
         stack.callback(driver.command_executor.close)  # type: ignore[union-attr]
-        tools = DevTools(launch.folder / "profile", witness.hear)
         stack.callback(_close, tools, launch.folder / NET_LOG)
         command_line = " ".join(tools.ask("Browser.getBrowserCommandLine")["arguments"])
         if not launch.closed_network:

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -11,9 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import websocket
-
 from flowtruth.common.errors import RunError
+from flowtruth.groundtruth.browser.pipe import Pipe
 
 Message = dict[str, Any]
 
@@ -43,41 +41,44 @@ class BrowserGoneError(RunError):
 
 
 class DevTools:
-    """One connection to the browser. `hear` gets each event, on another thread."""
+    """A session of our own on the browser's pipe. `hear` gets each event, on another thread."""
 
-    def __init__(self, profile: Path, hear: Callable[["DevTools", Message], None]) -> None:
-        port, path = (profile / "DevToolsActivePort").read_text().split()
-        self._line = socket.create_connection(("127.0.0.1", int(port)))  # never through a proxy
-        self._socket = websocket.create_connection(
-            f"ws://127.0.0.1:{port}{path}",
-            socket=self._line,
-            suppress_origin=True,
-            skip_utf8_validation=True,
-        )
+    def __init__(self, pipe: Pipe, hear: Callable[["DevTools", Message], None]) -> None:
+        self._pipe, self._browser = pipe, Future[str]()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Future[Message]] = {}
         self.gone = threading.Event()
+        # This comes before chromedriver's first command, so the first answer is ours.
+        pipe.send(b'{"id": 0, "method": "Target.attachToBrowserTarget"}')
         threading.Thread(target=self._listen, args=[hear], daemon=True).start()
 
     def _listen(self, hear: Callable[["DevTools", Message], None]) -> None:
+        ours: set[str] = set()
         try:
-            with suppress(websocket.WebSocketException, OSError):
-                while (frame := self._socket.recv_data())[0] == websocket.ABNF.OPCODE_TEXT:
-                    message = json.loads(frame[1].decode(errors="replace"))
-                    if "method" in message:
+            with suppress(json.JSONDecodeError):  # a crash cut it short
+                for text in self._pipe:
+                    message = json.loads(text.decode(errors="replace"))
+                    if not ours:
+                        if "result" in message:
+                            self._browser.set_result(message["result"]["sessionId"])
+                            ours.add(self._browser.result())
+                    elif message.get("sessionId") not in ours:
+                        self._pipe.pass_on(text)
+                    elif "method" in message:
+                        if message["method"] == "Target.attachedToTarget":
+                            ours.add(message["params"]["sessionId"])
                         hear(self, message)
                     elif reply := self._waiting.pop(message["id"], None):
                         reply.set_result(message)
         finally:
-            self._line.close()
+            self._pipe.close()
             self.gone.set()
 
     def tell(self, method: str, session: str | None = None, **params: object) -> Future[Message]:
-        number = next(self._numbers)
+        number, session = next(self._numbers), session or self._browser.result(0)
         reply = self._waiting[number] = Future[Message]()
-        message = {"id": number, "method": method, "params": params}
-        with suppress(websocket.WebSocketException, OSError):  # then `gone` is about to be set
-            self._socket.send(json.dumps(message | ({"sessionId": session} if session else {})))
+        message = {"id": number, "method": method, "params": params, "sessionId": session}
+        self._pipe.send(json.dumps(message).encode())
         return reply
 
     def ask(self, method: str, session: str | None = None, **params: object) -> Message:

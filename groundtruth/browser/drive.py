@@ -10,11 +10,10 @@ from typing import Literal
 
 from selenium.common import NoSuchWindowException, WebDriverException
 from selenium.webdriver.remote.file_detector import UselessFileDetector
-from urllib3.exceptions import HTTPError
 
-from flowtruth.common.errors import RunError
 from flowtruth.common.system import wait_until
 from flowtruth.groundtruth.browser.chromium import Chromium
+from flowtruth.groundtruth.browser.failures import describe
 from flowtruth.groundtruth.browser.plan import Browsing
 from flowtruth.groundtruth.browser.steps import Visitor
 
@@ -50,7 +49,7 @@ def open_tabs(browser: Chromium, plan: Browsing, seed: int, folder: Path) -> lis
 
 
 def _complaint(error: Exception) -> str:
-    text = error.msg if isinstance(error, WebDriverException) else str(error)
+    text = error.msg if isinstance(error, WebDriverException) else describe(error)
     return (text or "").partition("\n")[0].split("; For documentation")[0] or type(error).__name__
 
 
@@ -85,7 +84,7 @@ def drive(
             current = number
             if (pause := next(visits[number], None)) is not None:
                 heapq.heappush(turns, (time.monotonic() + pause, number))
-        except (RunError, WebDriverException, HTTPError, OSError) as error:
+        except Exception as error:
             current = None
             was_closed = watched and isinstance(error, NoSuchWindowException)
             if not (was_closed or browser.tools.gone.wait(TICK_SECONDS)):

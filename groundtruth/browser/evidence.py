@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from flowtruth.flows.meter import Endpoints
@@ -17,47 +18,65 @@ WEBRTC_URL = "webrtc:"
 _ANY_ADDRESS = ("0.0.0.0", "::")
 
 
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def _connect(asks: list[Ask], fetches: list[Fetch]) -> None:
+    """DevTools names no connection for a WebSocket, nor for a request that got no answer."""
+    by_accept = {fetch.accept: fetch for fetch in fetches if fetch.accept}
+    by_request: dict[tuple[str, str], list[Fetch]] = defaultdict(list)
+    askers: dict[tuple[str, str], list[Ask]] = defaultdict(list)
+    for fetch in fetches:
+        by_request[fetch.method, fetch.url].append(fetch)
+    for ask in asks:
+        askers[ask.method, ask.url].append(ask)
+    for ask in asks:
+        if ask.accept in by_accept:
+            ask.connections |= by_accept[ask.accept].connections
+        elif not ask.answered:
+            rivals = [other for other in askers[ask.method, ask.url] if other.tabs != ask.tabs]
+            theirs = {c for rival in rivals if rival.answered for c in rival.connections}
+            unsure = [rival.time_ns for rival in rivals if not rival.answered]
+            for fetch in by_request[ask.method, ask.url]:
+                if abs(fetch.time_ns - ask.time_ns) < MATCH_NS and not any(
+                    abs(fetch.time_ns - at) < 2 * MATCH_NS for at in unsure
+                ):
+                    ask.connections |= fetch.connections - theirs
+
+
 class Evidence:
-    """It is read whole, so that the browser's folder can be deleted at once."""
+    """It is read whole, so that the browser's folder can be deleted at once.
+
+    The capture is kept by the sockets alone, so the rest is not parsed until that is done.
+    """
 
     def __init__(self, folder: Path, own_addresses: Collection[str]) -> None:
         log, self._own_addresses = NetLog(folder / NET_LOG), own_addresses
-        self.asks, ports = read_journal(folder / JOURNAL)
-        self.key_log = (folder / KEY_LOG).read_text() if (folder / KEY_LOG).exists() else ""
+        self._fetches = log.fetches
+        self._journal, self.key_log = (_text(folder / name) for name in (JOURNAL, KEY_LOG))
         self._sockets: dict[tuple[int, int], list[Socket]] = defaultdict(list)
         for socket in log.sockets:
             if socket.local and socket.local[1] != MDNS_PORT:
                 self._sockets[socket.protocol, socket.local[1]].append(socket)
-        self._connect(log.fetches)
+
+    @cached_property
+    def asks(self) -> list[Ask]:
+        asks, ports = read_journal(self._journal)
+        _connect(asks, self._fetches)
         for port, time_ns, tabs in ports:
             unbound = [s for s in self._sockets[UDP, port] if not s.remote and s.from_ns <= time_ns]
             for socket in unbound[-1:]:
-                self.asks.append(Ask(tabs, "", WEBRTC_URL, socket.from_ns, {socket.connection}))
-        self.by_connection: dict[int, list[Ask]] = defaultdict(list)
+                asks.append(Ask(tabs, "", WEBRTC_URL, socket.from_ns, {socket.connection}))
+        return asks
+
+    @cached_property
+    def by_connection(self) -> dict[int, list[Ask]]:
+        found = defaultdict(list)
         for ask in self.asks:
             for connection in ask.connections:
-                self.by_connection[connection].append(ask)
-
-    def _connect(self, fetches: list[Fetch]) -> None:
-        """DevTools names no connection for a WebSocket, nor for a request that got no answer."""
-        by_accept = {fetch.accept: fetch for fetch in fetches if fetch.accept}
-        by_request: dict[tuple[str, str], list[Fetch]] = defaultdict(list)
-        askers: dict[tuple[str, str], list[Ask]] = defaultdict(list)
-        for fetch in fetches:
-            by_request[fetch.method, fetch.url].append(fetch)
-        for ask in self.asks:
-            askers[ask.method, ask.url].append(ask)
-        for ask in self.asks:
-            if ask.accept in by_accept:
-                ask.connections |= by_accept[ask.accept].connections
-            elif not ask.answered:
-                rivals = [other for other in askers[ask.method, ask.url] if other.tabs != ask.tabs]
-                theirs = {c for rival in rivals if rival.answered for c in rival.connections}
-                unsure = [rival.time_ns for rival in rivals if not rival.answered]
-                for fetch in by_request[ask.method, ask.url]:
-                    is_disputed = any(abs(fetch.time_ns - at) < 2 * MATCH_NS for at in unsure)
-                    if abs(fetch.time_ns - ask.time_ns) < MATCH_NS and not is_disputed:
-                        ask.connections |= fetch.connections - theirs
+                found[connection].append(ask)
+        return found
 
     def _matching(self, ends: Endpoints) -> Iterator[tuple[Socket, bool]]:
         source, target = ends[:2], ends[2:4]

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,10 +25,10 @@ class Ask:
     accept: str | None = None
 
 
-def _entries(path: Path) -> dict[str, list[Entry]]:
+def _entries(journal: str) -> dict[str, list[Entry]]:
     """By kind; answers stay in order among the requests."""
     kinds: dict[str, list[Entry]] = defaultdict(list)
-    for line in path.read_text().splitlines():
+    for line in journal.splitlines():
         with suppress(ValueError):  # a last line that was cut short
             entry = json.loads(line)
             is_answer = entry["kind"] in ("answer", "accept")
@@ -74,9 +73,9 @@ def _nanoseconds(entry: Entry) -> int:
     return round(float(entry["time"]) * 1e9)
 
 
-def read_journal(path: Path) -> tuple[list[Ask], list[tuple[int, int, Tabs]]]:
+def read_journal(journal: str) -> tuple[list[Ask], list[tuple[int, int, Tabs]]]:
     """The tabs' requests in order of time; and each WebRTC port, with a time and its tab."""
-    entries = _entries(path)
+    entries = _entries(journal)
     family, asks, latest = _Family(entries), [], dict[str, Ask]()
     for entry in entries["request"]:
         ask = latest.get(entry["id"])

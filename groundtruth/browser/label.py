@@ -47,6 +47,7 @@ class Labels:
     requests: pl.DataFrame
     packet_services: pl.DataFrame
     uncaptured: int  # connections that tabs used and the capture lacks
+    problems: list[str]
 
     def write(self, folder: Path) -> None:
         """Write all but the flows, after those of any other browser in the data set."""
@@ -212,7 +213,8 @@ def label_browsing(
     packets = load_packets(folder / CAPTURE, ours)
     by_number = _connections(ours, evidence, packets)
     connections = list(by_number.values())
-    shares = Sharer(plan, evidence, packets).share(connections)
+    sharer = Sharer(plan, evidence, packets)
+    shares = sharer.share(connections)
     is_request = pl.col("url").is_not_null()
     begins = is_request & pl.col("request").is_first_distinct()
     shares = number_episodes(shares, round(plan.episode_gap * 1e9)).with_columns(
@@ -232,4 +234,5 @@ def label_browsing(
             for number, asks in evidence.by_connection.items()
             if number not in by_number
         ),
+        problems=sorted(set(sharer.problems)),
     )

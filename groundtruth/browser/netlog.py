@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
@@ -18,6 +19,8 @@ _EVENTS = (
     *("HTTP_STREAM_REQUEST_BOUND_TO_QUIC_SESSION", "HTTP_TRANSACTION_READ_RESPONSE_HEADERS"),
     "HTTP_TRANSACTION_SEND_REQUEST_HEADERS",
 )
+# An event that we cannot read costs only itself: `collect` reports connections that it lacks.
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
 Address = tuple[str, int]
 
 
@@ -60,12 +63,11 @@ def _events(path: Path) -> Iterator[tuple[str, int, int, int, dict[str, Any]]]:
         for line in lines:
             line = line.rstrip(b"],\r\n")
             if name := wanted.get(line[line.rfind(b":") + 1 :]):
-                try:
+                with suppress(*_MISSHAPEN):
                     event = json.loads(line.decode(errors="replace"))
                     time_ns = (int(event["time"]) + offset) * 10**6
-                except (ValueError, KeyError):
-                    continue
-                yield name, event["phase"], event["source"]["id"], time_ns, event.get("params", {})
+                    source, params = event["source"]["id"], event.get("params", {})
+                    yield name, event["phase"], source, time_ns, params
 
 
 class NetLog:
@@ -77,8 +79,9 @@ class NetLog:
         self._job: dict[int, int] = {}  # the stream job of a request
         self._socket_of: dict[int, int] = {}  # of a stream job or an HTTP/2 session
         for name, phase, source, time_ns, params in _events(path) if path.exists() else ():
-            self._note_socket(name, phase, source, time_ns, params)
-            self._note_fetch(name, source, time_ns, params)
+            with suppress(*_MISSHAPEN):
+                self._note_socket(name, phase, source, time_ns, params)
+                self._note_fetch(name, source, time_ns, params)
         self.sockets = [socket for socket in self._sockets.values() if socket.local]
 
     def _note_socket(

@@ -10,6 +10,7 @@ import polars as pl
 
 from flowtruth.flows.native import Array
 from flowtruth.groundtruth.browser.evidence import WEBRTC_URL, Evidence
+from flowtruth.groundtruth.browser.failures import noting
 from flowtruth.groundtruth.browser.journal import Ask, Tabs
 from flowtruth.groundtruth.browser.packets import Packets
 from flowtruth.groundtruth.browser.plan import OTHER, Browsing
@@ -75,6 +76,7 @@ class Sharer:
         self._plan, self._evidence, self._packets = plan, evidence, packets
         self._tabs, self._keys = {tab.name: tab for tab in plan.tabs}, KeyLog(evidence.key_log)
         self._purposes: list[Purpose] = []
+        self.problems: list[str] = []
 
     def _service(self, tabs: Tabs, method: str, url: str) -> str:
         found = (
@@ -122,7 +124,8 @@ class Sharer:
             service = self._service(tabs, "", WEBRTC_URL) if tabs else None
             return self._whole(connection, self._add([Purpose(only(tabs), service, NET_LOG)]))
         if self._plan.service_labels == DECRYPTION:
-            return self._decrypt(connection)
+            with noting(self.problems, "a connection has its services from the time threshold"):
+                return self._decrypt(connection)
         shares = self._whole(connection, UNKNOWN)
         shares[shares[:, 2] == 0, 1] = self._add([Purpose(only(tabs), None, TIME_THRESHOLD)])
         return shares

@@ -1,17 +1,21 @@
 """Captures on a machine where other programs talk too, and keeps only the browser's packets."""
 
+import ctypes
+import os
 import pickle
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.system import libc
 from flowtruth.flows.meter import Endpoints, Meter
 from flowtruth.flows.pcap_writer import PcapWriter
 from flowtruth.flows.records import ETHERNET, Frames
@@ -20,19 +24,30 @@ from flowtruth.flows.ring import Ring
 OFFLOADED_FRAME = 66_000
 RING_BYTES = 128 << 20
 READ_SECONDS = 0.02
+SPARE_BYTES = 32 << 20
+_PUNCH_HOLE = 3  # and keep the file's size
 
 Lifetimes = Callable[[Endpoints, int], list[tuple[int, int]]]
 """From a flow's ends and start to the times, in nanoseconds, when it was the browser's."""
 
 
 class Spool:
-    """Frames wait in a file without a name, under a key that only this process ever has."""
+    """Frames wait in a file without a name, under a key that only this process ever has.
+
+    The file begins with spare room, and shrinks as the capture is written. So if the disk fills
+    up, there is still room for the capture and its tables.
+    """
 
     def __init__(self, folder: Path, interface: str | None, frame: int = OFFLOADED_FRAME) -> None:
         self._stop, self._cipher = threading.Event(), AESGCM(AESGCM.generate_key(128))
         self._sizes: list[int] = []  # of the batches in the file
         with ExitStack() as stack:
-            self._file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+            self._file = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
+            try:
+                os.posix_fallocate(self._file.fileno(), 0, SPARE_BYTES)
+            except OSError as error:
+                raise FlowtruthError(f"cannot write in {folder}: {error.strerror}") from None
+            self._file.seek(SPARE_BYTES)
             self._ring = stack.enter_context(Ring(interface, frame, min(frame << 14, RING_BYTES)))
             self._work = stack.enter_context(ThreadPoolExecutor(1)).submit(self._record)
             stack.callback(self._stop.set)
@@ -49,7 +64,10 @@ class Spool:
             last = self._stop.wait(READ_SECONDS)
             while len(frames := self._ring.read()):
                 nonce, batch = len(self._sizes).to_bytes(12), pickle.dumps(frames)
-                self._sizes.append(self._file.write(self._cipher.encrypt(nonce, batch, None)))
+                rest = memoryview(sealed := self._cipher.encrypt(nonce, batch, None))
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+                self._sizes.append(len(sealed))
             if last:
                 return
 
@@ -57,17 +75,27 @@ class Spool:
     def failed(self) -> bool:
         return self._work.done()
 
-    def end(self) -> int:
-        """Stop capturing, and return how many packets were missed."""
-        self._stop.set()
-        self._work.result()
+    @property
+    def drops(self) -> int:
         return self._ring.drops
 
+    def end(self) -> None:
+        """Stop capturing. If that failed earlier, this raises why, and `keep` still works."""
+        self._stop.set()
+        self._work.result()
+
+    def _free(self, size: int) -> None:
+        span = ctypes.c_int64(0), ctypes.c_int64(size)
+        with suppress(OSError):  # a file system without holes needs twice the room
+            libc("fallocate", self._file.fileno(), _PUNCH_HOLE, *span)
+
     def _batches(self) -> Iterator[Frames]:
-        self._file.seek(0)
+        self._file.seek(SPARE_BYTES)
         for number, size in enumerate(self._sizes):
             batch = self._cipher.decrypt(number.to_bytes(12), self._file.read(size), None)
+            self._free(self._file.tell())
             yield pickle.loads(batch)
+        self._file.truncate(0)
 
     def keep(self, capture: Path, lifetimes: Lifetimes) -> None:
         """A packet that crosses a bridge or a bond is seen on each interface, and kept once."""

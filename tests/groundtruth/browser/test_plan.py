@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.groundtruth.browser.plan import Plan, Tab
-from flowtruth.sim.collect import collect, load_plan
+from flowtruth.sim.collect.plans import load_plan
 
 TAB = "tabs:\n- application: wiki\n  url: https://wiki.test/\n"
 
@@ -46,6 +44,11 @@ def test_python_and_yaml_give_the_same_plan(tmp_path):
     assert load(tmp_path, source, "plan.py") == load(tmp_path, TAB + "  steps:\n  - Wait: 2s\n")
 
 
+def test_a_mistake_in_a_python_plan_is_named_with_its_line(tmp_path):
+    with pytest.raises(FlowtruthError, match=r"plan\.py, line 2: NameError"):
+        load(tmp_path, "import flowtruth\nplan = Plan()", "plan.py")
+
+
 def test_a_local_site_supplies_what_is_left_out_even_after_a_round_trip():
     plan = Plan(tabs=[Tab(site="shop"), Tab(site="shop", steps=[], application="store")])
     usual, idle = load_plan(Plan(**plan.model_dump(mode="json", exclude_none=True))).tabs
@@ -58,19 +61,13 @@ def test_changes_reach_nested_fields():
     plan = load_plan("demo", changes={"link.loss": "1%", "tabs.1.repeat": 9, "sites.chat.tls": 1.2})
     assert (plan.link.loss, plan.tabs[1].repeat, plan.sites["chat"].tls) == (1, 9, "1.2")
     assert plan.link.rate == pytest.approx(load_plan("demo").link.rate)
-    with pytest.raises(FlowtruthError, match=r"no tabs\.7\.repeat"):
+    with pytest.raises(FlowtruthError, match="name an item from 0 to 4"):
         load_plan("demo", changes={"tabs.7.repeat": 1})
 
 
 @pytest.mark.parametrize("url", ["/edit?a=1", "page", "#top", "//a.test/", "HTTP://[::1]:81/"])
 def test_an_address_to_open_may_be_relative(url):
     assert Tab(site="shop", steps=[{"open": url}]).steps[0].open == url
-
-
-def test_a_mount_point_is_refused_before_anything_is_collected(tmp_path, monkeypatch):
-    monkeypatch.setattr(Path, "is_mount", lambda path: path == tmp_path)
-    with pytest.raises(FlowtruthError, match=f"give --out {tmp_path}/demo"):
-        collect("demo", tmp_path, browser=tmp_path / "absent")
 
 
 @pytest.mark.parametrize(

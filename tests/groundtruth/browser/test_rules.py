@@ -11,6 +11,7 @@ from flowtruth.flows.extract import read_flows
 from flowtruth.flows.meter import Endpoints, Meter
 from flowtruth.flows.pcap_writer import PcapWriter
 from flowtruth.flows.records import Frames
+from flowtruth.groundtruth.browser import services
 from flowtruth.groundtruth.browser.chromium import find_programs
 from flowtruth.groundtruth.browser.episodes import measure_episodes, number_episodes
 from flowtruth.groundtruth.browser.evidence import Evidence
@@ -19,7 +20,7 @@ from flowtruth.groundtruth.browser.label import label_browsing
 from flowtruth.groundtruth.browser.netlog import NEVER
 from flowtruth.groundtruth.browser.threshold import claimants
 from flowtruth.sim import doctor
-from flowtruth.sim.collect import load_plan
+from flowtruth.sim.collect.plans import load_plan
 
 SECOND = 10**9
 
@@ -81,7 +82,7 @@ def test_an_episode_is_measured_as_the_meter_measures_a_flow():
     )
 
 
-def test_frames_workers_and_pop_ups_belong_to_their_tabs(tmp_path):
+def test_frames_workers_and_pop_ups_belong_to_their_tabs():
     targets = [  # id, type, parent, host
         *(("A", "page", None, "x"), ("B", "page", None, "x"), ("C", "page", None, "y")),
         *(("frame", "iframe", "A", "z"), ("worker", "worker", "frame", "z")),
@@ -93,8 +94,8 @@ def test_frames_workers_and_pop_ups_belong_to_their_tabs(tmp_path):
         common = {"id": name, "url": f"https://{host}/", "time": 1}
         lines.append({"kind": "target", "type": kind, "parent": parent, "context": "one", **common})
         lines.append({"kind": "request", "target": name, "method": name, **common})
-    (tmp_path / "journal").write_text("\n".join([*map(json.dumps, lines), '{"kind": "cut sho']))
-    tabs = {ask.method: sorted(ask.tabs) for ask in read_journal(tmp_path / "journal")[0]}
+    journal = "\n".join([*map(json.dumps, lines), '{"kind": "cut sho'])
+    tabs = {ask.method: sorted(ask.tabs) for ask in read_journal(journal)[0]}
     assert tabs == {
         "A": ["a"],
         "B": ["b"],
@@ -108,10 +109,12 @@ def test_frames_workers_and_pop_ups_belong_to_their_tabs(tmp_path):
     }
 
 
-def test_the_time_threshold_takes_over_where_keys_are_missing(tmp_path):
+@pytest.fixture
+def without_keys(tmp_path):
     types = {"SOCKET_ALIVE": 1, "TCP_CONNECT": 2}
     ends = {"local_address": "10.0.0.1:700", "remote_address": "10.0.0.2:443"}
-    write_net_log(tmp_path, types, [(9, 1, 1, 10, {}), (9, 2, 2, 10, ends)])
+    misshapen = (9, 2, 2, 10, ends | {"local_address": "?"})
+    write_net_log(tmp_path, types, [(9, 1, 1, 10, {}), misshapen, (9, 2, 2, 10, ends)])
     asked = {"id": "1", "target": "A", "method": "POST", "url": "https://a/react", "time": 10.5}
     journal = [
         {"kind": "tab", "name": "shop", "target": "A"},
@@ -128,7 +131,23 @@ def test_the_time_threshold_takes_over_where_keys_are_missing(tmp_path):
                 second * SECOND, bytes(IP(src="10.0.0.1", dst="10.0.0.2") / tcp / record)
             )
     flows = read_flows(tmp_path / "capture.pcap")
-    labels = label_browsing(tmp_path, flows, load_plan("demo"), Evidence(tmp_path, ()))
+    return tmp_path, flows, load_plan("demo"), Evidence(tmp_path, ())
+
+
+def test_a_connection_that_breaks_the_decryption_costs_only_its_exactness(
+    without_keys, monkeypatch
+):
+    monkeypatch.setattr(services, "read_connection", lambda *_: int("Cookie: secret"))
+    labels = label_browsing(*without_keys)
+    assert labels.packet_services["service"].to_list() == ["other", "react", "other"]
+    assert labels.flows.select("tab", "label_source").rows() == [("shop", "time_threshold")]
+    (problem,) = labels.problems
+    assert "ValueError in test_rules.py" in problem
+    assert "secret" not in problem
+
+
+def test_the_time_threshold_takes_over_where_keys_are_missing(without_keys):
+    labels = label_browsing(*without_keys)
     assert labels.packet_services.select("service", "bytes", "label_source").rows() == [
         (None, 10, "decryption"),
         ("react", 40, "time_threshold"),

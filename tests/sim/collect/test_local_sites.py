@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,13 +15,15 @@ import pytest
 
 import flowtruth
 from benchmarks.browser_truth import compare_bytes, score_tabs, server_log
-from flowtruth.common.system import find_program, wait_until
+from flowtruth.common.errors import RunError
+from flowtruth.common.system import find_program, run, wait_until
 from flowtruth.flows.dataset import Dataset
+from flowtruth.groundtruth.browser import evidence, spool
 from flowtruth.groundtruth.browser.files import is_real_browsing
 from flowtruth.groundtruth.browser.plan import Plan
 from flowtruth.sim import doctor
 from flowtruth.sim.apps.browser import Browser
-from flowtruth.sim.collect import collect
+from flowtruth.sim.collect import collect, lab
 from flowtruth.topologies import Dumbbell
 
 pytestmark = pytest.mark.network
@@ -176,6 +179,29 @@ def test_a_crash_keeps_what_was_collected_and_leaves_no_secret(tmp_path):
     episodes = pl.read_parquet(tmp_path / "out" / "episodes.parquet")
     assert {"browse", "react"} <= set(episodes.filter(application="forum")["service"])
     assert set(episodes["label_source"]) == {"time_threshold"}
+
+
+def test_a_full_disk_ends_the_browsing_and_what_came_before_is_labelled(tmp_path):
+    plan = {"tabs": [{"site": "shop", "steps": clicks("#more")}], "duration": 90}
+
+    def fill():
+        with lab.private_folder(for_root=True) as disk:
+            run("mount", "-o", f"remount,size={spool.SPARE_BYTES + 500_000}", disk)
+            (tmp_path / "out").symlink_to(disk)
+            with start(tmp_path, plan) as process:
+                assert process.wait(90) == 1
+            return shutil.copytree(disk, tmp_path / "copy")
+
+    dataset = Dataset(lab.in_own_thread(fill))
+    assert "No space left" in dataset.manifest.settings["problems"][0]
+    assert dataset.flows().filter(tab="shop")["bytes"].sum() > 100_000
+
+
+def test_a_failure_in_labelling_keeps_the_capture(tmp_path, monkeypatch):
+    monkeypatch.setattr(evidence, "read_journal", lambda _: 1 / 0)
+    with pytest.raises(RunError, match=r"ZeroDivisionError.* capture\.pcap is kept"):
+        collect(Plan(tabs=[{"site": "forum", "steps": []}], patience=90), tmp_path)
+    assert flowtruth.read_flows(tmp_path / "capture.pcap")["bytes"].sum() > 10_000
 
 
 @pytest.mark.skipif(

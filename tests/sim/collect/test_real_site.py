@@ -18,8 +18,7 @@ import pytest
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.system import find_program, run, wait_until
 from flowtruth.groundtruth.browser.files import is_real_browsing
-from flowtruth.sim import collect_lab
-from flowtruth.sim.collect import collect
+from flowtruth.sim.collect import collect, lab
 from flowtruth.sim.daemons import Daemon
 from flowtruth.sim.sites.authority import issue_for
 
@@ -79,11 +78,10 @@ PLAN = {
 
 def in_closed_network(work):
     def inside():
-        collect_lab.close_network()
+        lab.close_network()
         return work()
 
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(inside).result()
+    return lab.in_own_thread(inside)
 
 
 def listens(port):
@@ -92,9 +90,10 @@ def listens(port):
     return False
 
 
-def chatter(stop):
-    """Another program talks to the same server and the same name server."""
+def chatter(stop, listening):
+    """Another program talks to the same server and the same name server, and notes who listens."""
     while not stop.wait(0.3):
+        listening.update(line.split()[3] for line in run("ss", "-Hltn").splitlines())
         with (
             socket.create_connection(("127.0.0.1", 443)) as tcp,
             socket.socket(type=socket.SOCK_DGRAM) as udp,
@@ -104,7 +103,7 @@ def chatter(stop):
 
 
 def own_name_server(folder, stack):
-    stack.enter_context(collect_lab.private_folder())  # and so a mount namespace
+    stack.enter_context(lab.private_folder())  # and so a mount namespace
     (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
     (folder / "resolv.conf").chmod(0o644)
     run("mount", "--bind", folder / "resolv.conf", "/etc/resolv.conf")
@@ -115,7 +114,12 @@ def own_name_server(folder, stack):
 
 
 @pytest.fixture(scope="module")
-def fossil(tmp_path_factory):
+def listening():
+    return set()
+
+
+@pytest.fixture(scope="module")
+def fossil(tmp_path_factory, listening):
     if not all(map(find_program, ("fossil", "nginx", "dnsmasq"))):
         pytest.skip("needs fossil, nginx and dnsmasq")
     folder = tmp_path_factory.mktemp("fossil")
@@ -149,7 +153,7 @@ def fossil(tmp_path_factory):
                 stack.enter_context(Daemon(name, [*TIED, *command], folder))
             wait_until(lambda: all(map(listens, (53, 443, 8080))), "the servers")
             stop = threading.Event()
-            stack.enter_context(ThreadPoolExecutor(1)).submit(chatter, stop)
+            stack.enter_context(ThreadPoolExecutor(1)).submit(chatter, stop, listening)
             stack.callback(stop.set)
             return collect(folder / "plan.yaml", folder / "out")[0]
 
@@ -190,6 +194,11 @@ def test_only_the_browsers_packets_are_kept(fossil):
         ("browser", "transactional")
     }
     assert flows["application"].null_count() == 0
+
+
+@pytest.mark.usefixtures("fossil")
+def test_other_users_find_no_port_of_the_browser_or_its_driver(listening):
+    assert {address.rpartition(":")[2] for address in listening} == {"53", "443", "8080"}
 
 
 def test_it_is_marked_private_and_holds_no_password_or_query(fossil):

@@ -7,10 +7,13 @@ import json
 import os
 import pickle
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from random import Random
+from typing import TypeVar
 
 from flowtruth.common.errors import RunError
 from flowtruth.common.files import calling_user
@@ -28,11 +31,19 @@ from flowtruth.sim.daemons import Daemon
 from flowtruth.sim.sites import hosting
 from flowtruth.sim.stage import USER
 
+T = TypeVar("T")
+
 INTERFACE, FRAME_BYTES = "eth0", 1518
 _BROWSER, _GATEWAY = "10.80.0.2", "10.80.0.1"
 _TIED = ("setpriv", "--pdeathsig", "KILL")
 _OWN_NETWORK = (*_TIED, "setsid", "unshare", "--net")
 _MS_SLAVE_RECURSIVE, _MNT_DETACH = 0x80000 | 0x4000, 2
+
+
+def in_own_thread(work: Callable[[], T]) -> T:
+    """The caller stays out of the namespaces that `work` enters."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
 
 
 def browser_user() -> tuple[int, int]:
@@ -68,6 +79,14 @@ def close_network() -> None:
     """From now on this thread and its children reach only their own loopback."""
     libc("unshare", CLONE_NEWNET)
     run("ip", "link", "set", "lo", "up")
+
+
+@contextmanager
+def own_network() -> Iterator[None]:
+    """Only root can reach the sockets and programs that are made in this block."""
+    with in_network(threading.get_native_id()):
+        close_network()
+        yield
 
 
 def _bring_up(interface: str) -> None:

@@ -4,7 +4,6 @@ import shutil
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,17 +12,17 @@ from urllib.parse import urlsplit
 import psutil
 from pydantic import JsonValue
 
-from flowtruth.common.errors import RunError
 from flowtruth.common.progress import Task
 from flowtruth.flows.dataset import CAPTURE, Manifest, write_dataset
 from flowtruth.flows.extract import meter_flows
 from flowtruth.groundtruth.browser.chromium import Launch, Programs, start_chromium
 from flowtruth.groundtruth.browser.drive import Outcome, drive, open_tabs
 from flowtruth.groundtruth.browser.evidence import Evidence
+from flowtruth.groundtruth.browser.failures import noting
 from flowtruth.groundtruth.browser.label import label_browsing
 from flowtruth.groundtruth.browser.plan import Plan
 from flowtruth.groundtruth.browser.spool import Spool
-from flowtruth.sim import collect_lab as lab
+from flowtruth.sim.collect import lab
 from flowtruth.sim.daemons import Daemon
 from flowtruth.sim.sites.authority import AUTHORITY
 from flowtruth.sim.sites.hosting import SERVER_LOG, browser_arguments
@@ -52,15 +51,14 @@ class Session:
 
     def record(self, folder: Path) -> Recording:
         """Browse, and write the capture to `folder`. The browser's own files are gone by then."""
-        with ThreadPoolExecutor(1) as thread:  # which stays in the namespaces that it enters
-            return thread.submit(self._record, folder).result()
+        return lab.in_own_thread(lambda: self._record(folder))
 
     def label(self, folder: Path, recording: Recording) -> None:
         """Make `folder` a data set."""
         flows = meter_flows(folder / CAPTURE)[0]
         labels = label_browsing(folder, flows, self.plan, recording.evidence)
         labels.write(folder)
-        problems: list[JsonValue] = [*recording.outcome.problems]
+        problems: list[JsonValue] = [*recording.outcome.problems, *labels.problems]
         if labels.uncaptured:
             problems.append(f"{labels.uncaptured} of the tabs' connections are not in the capture")
         settings = _summary(self.plan) | {
@@ -89,12 +87,12 @@ class Session:
                 visible=self.visible,
                 closed_network=plan.is_local,
                 as_user=lab.as_browser_user(),
+                drivers_network=lab.own_network,
             )
             daemons: list[Daemon] = []
             if plan.is_local:
                 sites = stack.enter_context(lab.private_folder(for_root=True))
                 hosts, daemons = lab.open_sites(plan, self.seed, sites, stack)
-                stack.callback(shutil.copyfile, sites / SERVER_LOG, folder / SERVER_LOG)
                 arguments = [*launch.arguments, *browser_arguments(hosts)]
                 launch = replace(launch, arguments=arguments, trust=[sites / AUTHORITY])
                 spool = stack.enter_context(Spool(folder, lab.INTERFACE, lab.FRAME_BYTES))
@@ -103,16 +101,21 @@ class Session:
             addresses = _own_addresses()
             outcome, version, seconds = self._browse(launch, spool, daemons)
             time.sleep(LAST_PACKETS_SECONDS + (2 * plan.link.delay if plan.link else 0))
-            drops, ended = spool.end(), time.monotonic()
+            with noting(outcome.problems, "collecting stopped early"):
+                spool.end()
+            drops, ended = spool.drops, time.monotonic()
             self.task.title = "Labelling"
             evidence = Evidence(launch.folder, addresses | _own_addresses())
             spool.keep(folder / CAPTURE, evidence.lifetimes)
+            if plan.is_local:
+                shutil.copyfile(sites / SERVER_LOG, folder / SERVER_LOG)
         return Recording(evidence, outcome, version, drops, seconds, ended)
 
     def _browse(
         self, launch: Launch, spool: Spool, daemons: Sequence[Daemon]
     ) -> tuple[Outcome, str, float]:
-        with start_chromium(launch) as browser:
+        with ExitStack() as stack:
+            browser = stack.enter_context(start_chromium(launch))
             visitors = open_tabs(browser, self.plan, self.seed, launch.folder)
             began, done = time.monotonic(), self.task.done
 
@@ -123,11 +126,11 @@ class Session:
 
             outcome = drive(browser, visitors, self.plan.duration, interrupted, self.visible)
             seconds = time.monotonic() - began
+            with noting(outcome.problems, "the browser did not close in good order"):
+                stack.close()
         for daemon in daemons:
-            try:
+            with noting(outcome.problems, "collecting stopped early"):
                 daemon.check()
-            except RunError as error:
-                outcome.problems.append(str(error))
         return outcome, browser.version, seconds
 
 
