@@ -1,36 +1,52 @@
 """The runs that the bundled model learns from. scripts/rebuild-model plays them and trains it.
 
-Most are the corpus's crowds, with few of the look-ups that make up most of its flows. Every
-fifth is the home office on another link, for flows that last and share a full queue. Seeds from
-3000 on give calls between real browsers, among the chatter that is most like them.
+The thousands of the seed choose the kind of run: see KINDS.
 """
 
 import random
+from collections.abc import Callable
 
 from flowtruth import Scenario, apps
 from flowtruth.scenarios import corpus as crowds
 from flowtruth.scenarios import home_office
 from flowtruth.sim import corpus
 from flowtruth.sim.agents.chance import spread
-from flowtruth.sim.scenario import Arm
-from flowtruth.topologies import Dumbbell
+from flowtruth.topologies import AccessLink, Dumbbell
 
-SECONDS = 50
+SHAPES = (Dumbbell, AccessLink)  # the others are left for testing the model on
 
-MIX: corpus.Mix = {
-    **crowds.MIX,
-    apps.DnsLookups: (4, 4, 8),
-    apps.WebBrowsing: (12, 5, 12),
-    apps.VideoStream: (24, 6, 20),
-    apps.VideoCall: (30, 4, 7),
-    apps.Tftp: (4, 3, 6),
-    apps.Uftp: (4, 3, 6),
+CALLS: corpus.Mix = {
+    apps.VoiceCall: (115, 2.5, 3.5),
+    apps.VideoCall: (70, 2.5, 3),
+    apps.Game: (125, 2, 3),
+    apps.ApiCalls: (24, 4, 10),
+    apps.Download: (3, 3, 6),
+    apps.Upload: (2, 3, 6),
+}
+TRANSFERS: corpus.Mix = {
+    apps.VideoStream: (70, 6, 20),
+    apps.WebBrowsing: (36, 5, 12),
+    apps.Download: (26, 3, 8),
+    apps.Upload: (10, 3, 8),
+    apps.Sftp: (3, 3, 6),
+    apps.Ftp: (2, 3, 6),
+    apps.Rsync: (2, 3, 6),
+    apps.Mail: (2, 3, 6),
+    apps.BitTorrent: (2, 5, 8),
+    apps.Tftp: (3, 3, 6),
+    apps.Uftp: (3, 3, 6),
+    apps.ApiCalls: (30, 6, 14),
+}
+LASTING: corpus.Mix = {
+    **{kind: (per_minute / 5, 15, 55) for kind, (per_minute, _, _) in crowds.MIX.items()},
+    apps.DnsLookups: (2, 4, 8),
 }
 SMALL_PACKETS: corpus.Mix = {apps.ApiCalls: (120, 6, 14), apps.Game: (60, 3, 6)}
-BROWSER_SEEDS = 3000
 
 
-def _household(rng: random.Random) -> Scenario:
+def _household(seed: int) -> Scenario:
+    """The home office on another link, for flows that share a full queue."""
+    rng = random.Random(seed)
     link = Dumbbell(
         clients=4,
         rate=f"{spread(rng, 8, 40):.1f}Mbit",
@@ -46,25 +62,46 @@ def _household(rng: random.Random) -> Scenario:
     )
 
 
-def _browser_calls(rng: random.Random, arm: Arm) -> Scenario:
-    topology = corpus.draw_topology(rng, rng.uniform(10, 60))
+def _browser_calls(seed: int) -> Scenario:
+    """Calls between real browsers, among the chatter that is most like them."""
+    rng = random.Random(seed)
+    topology = corpus.draw_topology(rng, rng.uniform(10, 60), SHAPES)
     calls = [apps.WebRtcCall.varied(rng, client=name, duration=12) for name in ("h1", "h2")]
     return Scenario(
         name="browser_calls",
         topology=topology,
         duration=20,
         traffic=[*calls, *corpus.draw_traffic(rng, topology, SMALL_PACKETS, 20, 1)],
-        arms=[arm],
+        arms=["oracle" if seed % 2 else "none"],
     )
 
 
+def _calls(seed: int) -> Scenario:
+    """Many short calls and games, since their first second is what the model must know best."""
+    return corpus.draw_crowd("calls", seed, CALLS, 70, 1, (8, 24), (30, 100), SHAPES)
+
+
+def _transfers(seed: int) -> Scenario:
+    """Players, pages and transfers, which all fill the link."""
+    return corpus.draw_crowd("transfers", seed, TRANSFERS, 60, 1, (18, 45), (45, 150), SHAPES)
+
+
+def _lasting(seed: int) -> Scenario:
+    """Fewer applications, which stay."""
+    return corpus.draw_crowd("lasting", seed, LASTING, 60, 1, (10, 28), (30, 100), SHAPES)
+
+
+KINDS: dict[int, Callable[[int], Scenario]] = {
+    2: _household,
+    3: _browser_calls,
+    4: _calls,
+    6: _transfers,
+    7: _lasting,
+}
+
+
 def scenario(seed: int, crowd: float = 1) -> Scenario:
-    rng = random.Random(seed)
-    if seed >= BROWSER_SEEDS:
-        return _browser_calls(rng, "oracle" if seed % 2 else "none")
-    if seed % 5 == 4:
-        return _household(rng)
-    return corpus.draw_crowd("training", seed, MIX, SECONDS, crowd, slow=(10, 28), fast=(30, 100))
+    return KINDS[seed // 1000](seed)
 
 
 if __name__ == "__main__":

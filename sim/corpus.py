@@ -20,6 +20,8 @@ from flowtruth.sim.run import run
 from flowtruth.sim.scenario import Scenario
 from flowtruth.topologies import AccessLink, CampusTree, Dumbbell, LeafSpine, Network
 
+Shapes = tuple[type[Network], ...]
+SHAPES: Shapes = (Dumbbell, AccessLink, CampusTree, LeafSpine)
 FIRST_SEED = 1000  # lower seeds are left for tests and demonstrations
 _CONGESTION_CONTROLS = {"cubic": 5, "bbr": 2, "reno": 1}
 _AVAILABLE = Path("/proc/sys/net/ipv4/tcp_available_congestion_control")
@@ -49,17 +51,18 @@ def _link(rng: random.Random, megabits: float) -> dict[str, Any]:
     return link
 
 
-def draw_topology(rng: random.Random, megabits: float) -> Network:
-    """Any of the shipped four, with a slow link of about this rate."""
+def draw_topology(rng: random.Random, megabits: float, shapes: Shapes = SHAPES) -> Network:
+    """One of the shapes, with a slow link of about this rate."""
     rate, link, servers = f"{megabits:.1f}Mbit", _link(rng, megabits), rng.randint(1, 2)
     up = f"{megabits * rng.uniform(0.3, 0.7):.1f}Mbit"
-    makers: list[Callable[[], Network]] = [
-        lambda: Dumbbell(clients=3, servers=servers, rate=rate, **link),
-        lambda: AccessLink(clients=3, servers=servers, down=rate, up=up, **link),
-        lambda: CampusTree(buildings=2, clients=2, servers=servers, rate=rate, **link),
-        lambda: LeafSpine(leaves=2, spines=2, clients=3, servers=servers, rate=rate, **link),
-    ]
-    return rng.choice(makers)()
+    sizes: dict[type[Network], dict[str, Any]] = {
+        Dumbbell: {"clients": 3, "rate": rate},
+        AccessLink: {"clients": 3, "down": rate, "up": up},
+        CampusTree: {"buildings": 2, "clients": 2, "rate": rate},
+        LeafSpine: {"leaves": 2, "spines": 2, "clients": 3, "rate": rate},
+    }
+    shape = rng.choice(shapes)
+    return shape(servers=servers, **sizes[shape], **link)
 
 
 def draw_stack(rng: random.Random) -> dict[str, Any]:
@@ -102,11 +105,13 @@ def draw_crowd(
     crowd: float,
     slow: tuple[float, float],
     fast: tuple[float, float],
+    shapes: Shapes = SHAPES,
 ) -> Scenario:
     """Four seeds in a row are a slow and a fast link, in Mbit/s, each marked and unmarked."""
     rng = random.Random(seed)
     congested, marked = seed % 4 < 2, seed % 2 == 1
-    topology = draw_topology(rng, rng.uniform(*slow) * crowd if congested else rng.uniform(*fast))
+    megabits = rng.uniform(*slow) * crowd if congested else rng.uniform(*fast)
+    topology = draw_topology(rng, megabits, shapes)
     return Scenario(
         name=name,
         topology=topology,
