@@ -16,10 +16,10 @@ from flowtruth.topologies import AccessLink, Dumbbell
 SHAPES = (Dumbbell, AccessLink)  # the others are left for testing the model on
 
 CALLS: corpus.Mix = {
-    apps.VoiceCall: (115, 2.5, 3.5),
-    apps.VideoCall: (70, 2.5, 3),
-    apps.Game: (125, 2, 3),
-    apps.ApiCalls: (24, 4, 10),
+    apps.VoiceCall: (90, 2.5, 3.5),
+    apps.VideoCall: (55, 2.5, 3),
+    apps.Game: (100, 2.5, 3),
+    apps.ApiCalls: (18, 4, 10),
     apps.Download: (3, 3, 6),
     apps.Upload: (2, 3, 6),
 }

@@ -28,18 +28,18 @@ class Browser(App, Browsing):
         return classes.pop() if len(classes) == 1 else self.qos_class
 
     def prepare(self, stage: Stage) -> None:
-        from flowtruth.sim.collect_stage import prepare
+        from flowtruth.sim.collect.stage import prepare
 
         prepare(self, stage)
 
     def play(self, stage: Stage) -> Experience:
-        from flowtruth.sim.collect_stage import play
+        from flowtruth.sim.collect.stage import play
 
         return play(stage)
 
     def refine(
         self, folder: Path, flows: pl.DataFrame, mine: pl.Series, scratch: Path
     ) -> pl.DataFrame:
-        from flowtruth.sim.collect_stage import refine
+        from flowtruth.sim.collect.stage import refine
 
         return refine(self, folder, flows, mine, scratch)
