@@ -1,7 +1,7 @@
-"""`--set`: a scenario or a plan with some of its fields replaced."""
+"""Applies `--set`: replaces fields of nested settings by their dotted names."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from mininet.topo import Topo
 
@@ -10,53 +10,67 @@ from flowtruth.common.settings import Settings, field_name, naming_fields
 from flowtruth.topologies import Network
 
 S = TypeVar("S", bound=Settings)
+Names = tuple[str, ...]
+
+MOST_LEVELS = 32
+
+
+def with_changes(settings: S, changes: Mapping[str, object]) -> S:
+    """A checked copy, with changes such as {"topology.rate": "5Mbit", "tabs.0.repeat": 2}."""
+    paths = {}
+    for key, value in changes.items():
+        path = tuple(name.strip() for name in key.split("."))
+        if not all(path) or len(path) > MOST_LEVELS:
+            raise FlowtruthError(f"--set {key[:80]}: name a field, as in --set duration=10s")
+        paths[path] = value
+    return cast(S, _changed(settings, paths, ())) if paths else settings
 
 
 def _given(settings: Settings) -> dict[str, Any]:
     """Its fields as they could be written: quantities with their units, and objects as they are."""
-    written = settings.model_dump(include=settings.model_fields_set)
-    fields = {name: getattr(settings, name) for name in written}
-    return {name: written[name] if isinstance(v, float) else v for name, v in fields.items()}
+    fields = {name: getattr(settings, name) for name in settings.model_fields_set}
+    quantities = {name for name, value in fields.items() if isinstance(value, float)}
+    return fields | settings.model_dump(include=quantities)
 
 
-def _changed(value: object, changes: Mapping[str, object], where: str) -> object:
-    if "" in changes:
-        return changes[""]
-    below: dict[str, dict[str, object]] = {}
-    for key, new in changes.items():
-        head, _, rest = key.partition(".")
-        is_users_word = isinstance(value, Mapping)  # such as a service's name
-        below.setdefault(head.strip() if is_users_word else field_name(head), {})[rest] = new
+def _parts(old: Mapping[str, Any], changes: Mapping[Names, object], where: Names) -> dict[str, Any]:
+    """The new values of those of `old`'s items that change."""
+    spellings = {field_name(name): name for name in old}
+    below: dict[str, dict[Names, object]] = {}
+    for (head, *rest), new in changes.items():
+        name = head if head in old else spellings.get(field_name(head), head)
+        others = below.setdefault(name, {})
+        if others and (not rest or () in others or tuple(rest) in others):
+            raise FlowtruthError(f"--set {'.'.join((*where, name))} is given twice; keep one")
+        others[tuple(rest)] = new
+    return {name: _changed(old.get(name), part, (*where, name)) for name, part in below.items()}
 
-    def parts(old: Mapping[str, object]) -> dict[str, Any]:
-        return {key: _changed(old.get(key), part, f"{where}{key}.") for key, part in below.items()}
 
+def _changed(value: object, changes: Mapping[Names, object], where: Names) -> object:
+    if () in changes:
+        return changes[()]
+    subject = f"--set {'.'.join(where)}".rstrip()
     if isinstance(value, Settings):
-        with naming_fields(f"--set {where.rstrip('.')}".rstrip()):
-            return value.model_validate(_given(value) | parts(dict(value)))
+        with naming_fields(subject):
+            return value.model_validate(_given(value) | _parts(dict(value), changes, where))
     if isinstance(value, Network):
+        options = {field_name(k): v for k, v in _parts(value.options, changes, where).items()}
         try:
-            return type(value)(**value.options | parts(value.options))
+            return type(value)(**value.options | options)
         except (TypeError, ValueError) as error:
-            raise FlowtruthError(f"--set topology: {error}") from None
-    if isinstance(value, Mapping | None):  # the settings that hold it will check it
-        return {**(value or {}), **parts(value or {})}
+            raise FlowtruthError(f"{subject}: {error}") from None
+    if isinstance(value, Topo):
+        raise FlowtruthError(
+            f"{subject}: {type(value).__name__} does not remember its options; "
+            "derive it from flowtruth.topologies.Network"
+        )
+    if value is None or isinstance(value, Mapping):
+        return {**(value or {}), **_parts(value or {}, changes, where)}
     if isinstance(value, Sequence) and not isinstance(value, str):
         items = {str(index): item for index, item in enumerate(value)}
-        if below.keys() <= items.keys():
-            return list((items | parts(items)).values())
-        raise FlowtruthError(f"--set {where}: name an item from 0 to {len(items) - 1}")
-    remedy = (
-        "derive it from flowtruth.topologies.Network"
-        if isinstance(value, Topo)
-        else "check the name"
-    )
-    raise FlowtruthError(f"--set {where}{next(iter(below))}: there is no such field; {remedy}")
-
-
-def with_changes(settings: S, changes: Mapping[str, object]) -> S:
-    """`changes` names fields with dots, as in {"link.loss": "1%", "tabs.0.repeat": 2}."""
-    changed = _changed(settings, changes, "") if changes else settings
-    if not isinstance(changed, type(settings)):
-        raise FlowtruthError("--set needs a field's name, as in --set duration=10s")
-    return changed
+        if any(path[0] not in items for path in changes):
+            remedy = f"name an item from 0 to {len(items) - 1}" if items else "it has no items"
+            raise FlowtruthError(f"{subject}: {remedy}")
+        return list((items | _parts(items, changes, where)).values())
+    field = next(iter(changes))[0]
+    raise FlowtruthError(f"{subject}.{field}: there is no such field; check the name")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,13 +12,16 @@ import typer
 from flowtruth.common.errors import FlowtruthError, explain
 
 if TYPE_CHECKING:
+    from flowtruth.sim.load import Draw
     from flowtruth.sim.scenario import Scenario
 
 
 ScenarioArgument = Annotated[str, typer.Argument(help="A .py or .yaml file, or a shipped name.")]
 ArmsOption = Annotated[
     str | None,
-    typer.Option(help="Default: none,ports,model,oracle. Others: heuristic,fq_codel,cake."),
+    typer.Option(
+        help="Default: none,ports,model,oracle. Others: heuristic,mistaken,fq_codel,cake."
+    ),
 ]
 ModelOption = Annotated[Path | None, typer.Option(help="A model file. Default: the bundled.")]
 SetOption = Annotated[
@@ -61,11 +65,13 @@ def command(
     print(f"Report: {out / 'report.html'}")
 
 
-def run_script(scenario: Scenario, script: str, *arguments: str) -> None:
+def run_script(scenario: Scenario | Draw) -> None:
+    """The command line of the running script, for a scenario or a function from the seed to one."""
+    from flowtruth.sim.load import as_draw
+
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.command()(command)
-    named = scenario.model_copy(update={"name": scenario.name or Path(script).stem})
     try:
-        app([script, *arguments], prog_name="flowtruth run", obj=named)
+        app(sys.argv, prog_name="flowtruth run", obj=as_draw(scenario, Path(sys.argv[0]).stem))
     except (FlowtruthError, OSError) as error:
         raise SystemExit(explain(error)) from None

@@ -1,6 +1,8 @@
 """Who gives flows their classes in each arm."""
 
-from collections.abc import Mapping
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
@@ -12,8 +14,9 @@ from flowtruth.classifier.ports import class_by_port, port_marks
 from flowtruth.classifier.rules import Rules, flow_marks
 from flowtruth.common.system import python
 from flowtruth.groundtruth.owners import Claim, Owner
-from flowtruth.groundtruth.tenures import ClaimReader, Tenures, flow_key
+from flowtruth.groundtruth.tenures import ClaimReader, Tenures, Use, flow_key
 from flowtruth.sim import live_process, taps
+from flowtruth.sim.mistakes import Confuser, Mistakes
 from flowtruth.sim.network import Network
 
 DECISIONS = pl.Schema(
@@ -102,6 +105,11 @@ class ByPort(Decider):
 class Oracle(Decider):
     """The true class, sent to the same Ryu app as soon as the kernel names a socket's owner."""
 
+    def __init__(self, network: Network, mistakes: Mistakes) -> None:
+        super().__init__(network)
+        self._confuser, self._late_ns = Confuser(mistakes), round(mistakes.late * 1e9)
+        self._waiting: deque[Use] = deque()
+
     def begin(self, stack: ExitStack, owners: Mapping[int, Owner]) -> None:
         self._rules = self._connect(stack)
         self._log = DecisionLog(stack.enter_context(self.log.open("w")))
@@ -110,20 +118,24 @@ class Oracle(Decider):
         self._rules.settle()
 
     def on_claims(self, claims: list[Claim]) -> None:
-        marks, entries = [], []
         # Claims of different hosts come in any order, so a shared server might seem to begin.
-        for use in self._reader.read(claims) if claims else ():
-            if not use.owner.shared and self._tenures.begins(use):
-                treatment = self.policy.treatment(
-                    qos_class=use.qos_class,
-                    application=use.owner.application,
-                    service=use.owner.service,
-                )
-                marks += flow_marks(use.ends, treatment, 0, self._switches)
-                entries.append(entry(use.time_ns, use.ends, use.qos_class, treatment, 1.0))
+        uses = self._reader.read(claims) if claims else ()
+        self._waiting += (use for use in uses if not use.owner.shared and self._tenures.begins(use))
+        marks, entries = [], []
+        for use in self._due():
+            verdict = self._confuser.class_of_next(use.qos_class)
+            treatment = self.policy.treatment(
+                qos_class=verdict, application=use.owner.application, service=use.owner.service
+            )
+            marks += flow_marks(use.ends, treatment, 0, self._switches)
+            entries.append(entry(use.time_ns, use.ends, verdict, treatment, 1.0))
         if entries:
             self._log.add(self._rules.send(marks), entries)
         self._rules.receive()
+
+    def _due(self) -> Iterator[Use]:
+        while self._waiting and self._waiting[0].time_ns + self._late_ns <= time.time_ns():
+            yield self._waiting.popleft()
 
     def end(self) -> None:
         self._rules.settle()
@@ -172,4 +184,6 @@ class Watching(Decider):
 def decider_for(arm: str, network: Network, model: Path) -> Decider:
     if arm in ("model", "heuristic"):
         return Watching(network, model if arm == "model" else None)
-    return {"ports": ByPort, "oracle": Oracle}.get(arm, Decider)(network)
+    if arm in ("oracle", "mistaken"):
+        return Oracle(network, network.scenario.mistakes if arm == "mistaken" else Mistakes())
+    return ByPort(network) if arm == "ports" else Decider(network)

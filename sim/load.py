@@ -1,21 +1,20 @@
-"""Finds and reads scenarios, and applies `--set`."""
+"""Finds and reads scenarios."""
 
 import os
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from mininet.topo import Topo
 
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.settings import Settings, field_name, naming_fields, suggest
+from flowtruth.common.settings import field_name, naming_fields, read_yaml, suggest
+from flowtruth.sim.changes import with_changes
 from flowtruth.sim.scenario import Scenario
-from flowtruth.topologies import Network
 
-Source = Scenario | Callable[[int], Scenario] | str | os.PathLike[str]
+Draw = Callable[[int], Scenario]  # from the seed
+Source = Scenario | Draw | str | os.PathLike[str]
 
 SHIPPED = Path(__file__).parents[1] / "scenarios"
 
@@ -30,81 +29,71 @@ def _find(name: str | os.PathLike[str]) -> Path:
     raise FlowtruthError(f"{name} is no file and no shipped scenario; {suggest(key, shipped)}")
 
 
-def _from_script(path: Path, seed: int) -> Scenario:
-    """A script's `scenario` is a Scenario, or a function from the seed to one."""
-    sys.path.append(str(path.resolve().parent))  # for its own modules
+@contextmanager
+def _naming_lines(script: Path) -> Iterator[None]:
     try:
-        names = runpy.run_path(str(path))
-        scenarios = [value for value in names.values() if isinstance(value, Scenario)]
-        found = names.get("scenario", scenarios[0] if len(scenarios) == 1 else None)
-        found = found(seed) if callable(found) else found
+        yield
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        line = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)][-1:]
+        line = [f", line {frame.lineno}" for frame in frames if frame.filename == str(script)][-1:]
         kind = "" if isinstance(error, FlowtruthError | ValueError) else f"{type(error).__name__}: "
-        raise FlowtruthError(f"{path}{''.join(line)}: {kind}{error}") from None
-    if not isinstance(found, Scenario):
-        raise FlowtruthError(f"{path} must define `scenario = Scenario(...)`")
-    return found
+        raise FlowtruthError(f"{script}{''.join(line)}: {kind}{error}") from None
 
 
-def _from_file(path: Path, seed: int) -> Scenario:
+def _from_script(path: Path) -> Draw:
+    """A script's `scenario` is a Scenario, or a function from the seed to one."""
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # for its own modules
+    with _naming_lines(path):
+        names = runpy.run_path(str(path))
+    scenarios = [value for value in names.values() if isinstance(value, Scenario)]
+    found = names.get("scenario", scenarios[0] if len(scenarios) == 1 else None)
+
+    def draw(seed: int) -> Scenario:
+        with _naming_lines(path):
+            drawn = found(seed) if callable(found) else found
+        if not isinstance(drawn, Scenario):
+            raise FlowtruthError(f"{path} must define `scenario = Scenario(...)`")
+        return drawn
+
+    return draw
+
+
+def _from_yaml(path: Path) -> Scenario:
+    fields = read_yaml(path)
+    for key, value in fields.items():
+        if field_name(key) == "policy" and isinstance(value, str):
+            fields[key] = path.parent / Path(value).expanduser()
+    with naming_fields(str(path)):
+        return Scenario.model_validate(fields)
+
+
+def as_draw(source: Scenario | Draw, name: str | None = None) -> Draw:
+    """`name` is for a scenario that has none."""
+
+    def draw(seed: int) -> Scenario:
+        scenario = source if isinstance(source, Scenario) else source(seed)
+        return scenario.model_copy(update={"name": scenario.name or name})
+
+    return draw
+
+
+def open_source(source: Source) -> Draw:
+    """A file is read once, however many seeds are drawn from it."""
+    if not isinstance(source, str | os.PathLike):
+        return as_draw(source)
+    path = _find(source)
     if path.suffix.lower() == ".py":
-        scenario = _from_script(path, seed)
-    elif path.suffix.lower() in (".yaml", ".yml", ".json"):
-        scenario = Scenario.from_yaml(path)
-    else:
-        raise FlowtruthError(f"{path} is not a scenario; name a .py or .yaml file")
-    return scenario.model_copy(update={"name": scenario.name or path.stem})
-
-
-def _given(settings: Settings) -> dict[str, Any]:
-    """Its fields as they could be written: quantities with their units, and objects as they are."""
-    written = settings.model_dump(include=settings.model_fields_set)
-    fields = {name: getattr(settings, name) for name in written}
-    return {name: written[name] if isinstance(v, float) else v for name, v in fields.items()}
-
-
-def _changed(value: object, changes: Mapping[str, object], where: str) -> object:
-    """`value` with some fields replaced, by their dotted names below it."""
-    if "" in changes:
-        return changes[""]
-    below: dict[str, dict[str, object]] = {}
-    for key, new in changes.items():
-        head, _, rest = key.partition(".")
-        below.setdefault(field_name(head), {})[rest] = new
-
-    def parts(old: Mapping[str, object]) -> dict[str, Any]:
-        return {key: _changed(old.get(key), part, f"{where}{key}.") for key, part in below.items()}
-
-    if isinstance(value, Settings):
-        with naming_fields(f"--set {where.rstrip('.')}".rstrip()):
-            return value.model_validate(_given(value) | parts(dict(value)))
-    if isinstance(value, Network):
-        try:
-            return type(value)(**value.options | parts(value.options))
-        except (TypeError, ValueError) as error:
-            raise FlowtruthError(f"--set topology: {error}") from None
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        items = {str(index): item for index, item in enumerate(value)}
-        if below.keys() <= items.keys():
-            return list((items | parts(items)).values())
-        raise FlowtruthError(f"--set {where}: name an item from 0 to {len(items) - 1}")
-    remedy = (
-        "derive it from flowtruth.topologies.Network"
-        if isinstance(value, Topo)
-        else "check the name"
-    )
-    raise FlowtruthError(f"--set {where}{next(iter(below))}: there is no such field; {remedy}")
+        return as_draw(_from_script(path), path.stem)
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        return as_draw(_from_yaml(path), path.stem)
+    raise FlowtruthError(f"{path} is not a scenario; name a .py or .yaml file")
 
 
 def load_scenario(source: Source, seed: int = 0, changes: Mapping[str, object] = {}) -> Scenario:
-    if isinstance(source, str | os.PathLike):
-        source = _from_file(_find(source), seed)
-    scenario = source if isinstance(source, Scenario) else source(seed)
-    if not changes:
-        return scenario
-    changed = _changed(scenario, changes, "")
-    if not isinstance(changed, Scenario):
-        raise FlowtruthError("--set needs a field's name, as in --set duration=10s")
-    return changed
+    scenario = with_changes(open_source(source)(seed), changes)
+    changed = {field_name(key.partition(".")[0]) for key in changes}
+    fewer_arms = "arms" in changed and "mistakes" not in changed  # as with --arms none
+    if scenario.mistakes.made and "mistaken" not in scenario.arms and not fewer_arms:
+        raise FlowtruthError("`mistakes` has no effect without the arm `mistaken`; add it to arms")
+    return scenario

@@ -1,6 +1,5 @@
 """A scenario: a network, and who does what on it."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -20,12 +19,15 @@ from flowtruth.common.classes import QOS_CLASSES
 from flowtruth.common.settings import Duration, Settings, field_name, suggest
 from flowtruth.sim import apps
 from flowtruth.sim.layout import Hop, Layout, lay_out
+from flowtruth.sim.mistakes import Mistakes
 from flowtruth.sim.routes import Routes
 from flowtruth.topologies import Network, topos
 
-Arm = Literal["none", "ports", "heuristic", "model", "oracle", "fq_codel", "cake"]
+Arm = Literal["none", "ports", "heuristic", "model", "oracle", "mistaken", "fq_codel", "cake"]
 ARMS: tuple[Arm, ...] = get_args(Arm)
 UNMARKED_ARMS = ("none", "fq_codel", "cake")
+
+MOST_HOSTS, MOST_SWITCHES, MOST_LINKS = 500, 200, 2000
 
 
 def _kind_and_fields(
@@ -75,6 +77,16 @@ def _from_app(app: apps.App) -> dict[str, Any]:
     return {"kind": app.kind(), **app.model_dump(mode="json", exclude_none=True)}
 
 
+def _check_size(topology: Topo) -> None:
+    for what, parts, most in (
+        ("hosts", topology.hosts(sort=False), MOST_HOSTS),
+        ("switches", topology.switches(sort=False), MOST_SWITCHES),
+        ("links", topology.links(), MOST_LINKS),
+    ):
+        if len(parts) > most:
+            raise ValueError(f"topology: it has {len(parts):,} {what}; use at most {most:,}")
+
+
 class Scenario(Settings):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
@@ -86,20 +98,25 @@ class Scenario(Settings):
     name: str | None = None  # the file's name by default
     arms: Sequence[Arm] = Field(("none", "ports", "model", "oracle"), min_length=1)
     policy: Policy = Field(default_factory=Policy)
+    mistakes: Mistakes = Field(default_factory=Mistakes)
     congestion_control: str = Field("cubic", pattern=r"^[a-z0-9_]+$")
     ip_version: Literal[4, 6] = 4
     mtu: int = Field(1500, ge=576, le=1500)
     datapath: Literal["user", "kernel"] = "user"
     netem: bool = False
 
-    @field_validator("arms", "congestion_control", mode="before")
+    @field_validator("arms", mode="before")
     @classmethod
-    def _lower_case(cls, value: object, info: Any) -> object:
-        if info.field_name == "arms" and isinstance(value, str):
-            value = value.split(",")
-        if isinstance(value, list | tuple):
-            return tuple(dict.fromkeys(map(field_name, value)))
-        return field_name(value)
+    def _spell_arms(cls, value: object) -> object:
+        names = value.split(",") if isinstance(value, str) else value
+        if isinstance(names, list | tuple):
+            return tuple(dict.fromkeys(filter(None, map(field_name, names))))
+        return value
+
+    @field_validator("congestion_control", "datapath", mode="before")
+    @classmethod
+    def _spell(cls, value: object) -> object:
+        return field_name(value) if isinstance(value, str) else value
 
     @field_validator("policy", mode="before")
     @classmethod
@@ -114,27 +131,47 @@ class Scenario(Settings):
             raise ValueError(
                 "netem: it needs `datapath: kernel`; the other drops before the queues"
             )
+        _check_size(self.topology)
         layout = self.layout
         Routes(layout)
-        hosts = layout.hosts
-        classes = dict.fromkeys(QOS_CLASSES + sum((q.classes for q in self.policy.queues), ()))
         for index, app in enumerate(self.traffic):
-            where, server = f"traffic.{index}", app.server or layout.server.name
-            for field, host in (("client", app.client), ("server", server)):
-                if host not in hosts:
-                    raise ValueError(
-                        f"{where}.{field}: no host is {host!r}; {suggest(host, hosts)}"
-                    )
-            if app.client == server:
-                raise ValueError(f"{where}.server: {server} is also the client; name another host")
-            if app.role() not in classes:
-                remedy = f"{suggest(app.role(), classes)} Or name it in the policy"
-                raise ValueError(f"{where}.qos_class: there is no {app.role()!r}; {remedy}")
-            if app.start >= self.duration:
-                raise ValueError(f"{where}.start: the scenario ends at {self.duration:g} s")
-            if app.start + (app.duration or 0) > self.duration + 1e-9:
-                raise ValueError(f"{where}.duration: the scenario ends at {self.duration:g} s")
+            self._check_app(f"traffic.{index}", app, layout)
+        for name in (*self.mistakes.wrong, *self.mistakes.wrong.values()):
+            self._check_class("mistakes.wrong", name)
+        self._check_rules()
         return self
+
+    def _check_class(self, where: str, name: str) -> None:
+        classes = dict.fromkeys(QOS_CLASSES + sum((q.classes for q in self.policy.queues), ()))
+        if name not in classes:
+            remedy = f"{suggest(name, classes)} Or name it in the policy"
+            raise ValueError(f"{where}: there is no {name!r}; {remedy}")
+
+    def _check_app(self, where: str, app: apps.App, layout: Layout) -> None:
+        hosts, server = layout.hosts, app.server or layout.server.name
+        for field, host in (("client", app.client), ("server", server)):
+            if host not in hosts:
+                raise ValueError(f"{where}.{field}: no host is {host!r}; {suggest(host, hosts)}")
+        if app.client == server:
+            raise ValueError(f"{where}.server: {server} is also the client; name another host")
+        self._check_class(f"{where}.qos_class", app.role())
+        if app.start >= self.duration:
+            raise ValueError(f"{where}.start: the scenario ends at {self.duration:g} s")
+        if app.start + (app.duration or 0) > self.duration + 1e-9:
+            raise ValueError(f"{where}.duration: the scenario ends at {self.duration:g} s")
+
+    def _check_rules(self) -> None:
+        """An arm that goes by the true labels would silently pass over a rule for a tab."""
+        arms = [arm for arm in self.arms if arm in ("oracle", "mistaken")]
+        late = [app for app in self.traffic if type(app).refine is not apps.App.refine]
+        known = {app.application for app in self.traffic if app not in late}
+        for index, rule in enumerate(self.policy.rules if arms and late else ()):
+            if (rule.application or rule.service) and rule.application not in known:
+                raise ValueError(
+                    f"policy.rules.{index}: the arm {arms[0]} cannot apply it, as the sites and "
+                    f"services of {late[0].application} are known only after the run; use the arm "
+                    "`model`, or give the rule the `application` that it is meant for"
+                )
 
     @property
     def layout(self) -> Layout:
@@ -144,4 +181,4 @@ class Scenario(Settings):
         """Run this script as `flowtruth run` would, with the same options."""
         from flowtruth.sim.command import run_script
 
-        run_script(self, *sys.argv)
+        run_script(self)

@@ -26,6 +26,12 @@ def _rate(rate: str) -> dict[str, Any]:
     return {"rate": rate, "bw": _megabits(rate)}
 
 
+def _count(value: int, field: str, least: int = 1, most: int = 500) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise ValueError(f"{field}: {value!r} is not a whole number from {least} to {most}")
+    return value
+
+
 class Network(Topo):  # type: ignore[misc]
     """A topology that remembers its options, so that `--set topology.rate=...` can change one.
 
@@ -39,10 +45,8 @@ class Network(Topo):  # type: ignore[misc]
 
     def attach(self, switch: str, prefix: str, count: int, field: str) -> None:
         """Add hosts to a switch, numbered on from those with the same prefix."""
-        if not isinstance(count, int) or not 1 <= count <= 1000:
-            raise ValueError(f"{field}: {count!r} is not a whole number from 1 to 1000")
-        first = 1 + sum(name.startswith(prefix) for name in self.hosts())
-        for number in range(first, first + count):
+        first = 1 + sum(name.startswith(prefix) for name in self.hosts(sort=False))
+        for number in range(first, first + _count(count, field)):
             self.addLink(self.addHost(f"{prefix}{number}"), switch)
 
     def join(self, near: str, far: str, delay: str = "10ms", queue: int = 200, **link: Any) -> None:
@@ -74,6 +78,8 @@ class AccessLink(Network):
         home, provider = self.addSwitch("s1"), self.addSwitch("s2")
         self.attach(home, "h", clients, "clients")
         self.attach(provider, "srv", servers, "servers")
+        if link.keys() & {"rate", "bw"}:
+            raise ValueError("rate: this link has two; set `down` and `up`")
         self.join(home, provider, params1=_rate(up), params2=_rate(down), **link)
 
 
@@ -89,7 +95,7 @@ class CampusTree(Network):
         **link: Any,
     ) -> None:
         core, provider = self.addSwitch("s1"), self.addSwitch("s2")
-        for number in range(buildings):
+        for number in range(_count(buildings, "buildings", most=100)):
             building = self.addSwitch(f"s{number + 3}")
             self.attach(building, "h", clients, "clients")
             self.addLink(building, core)
@@ -110,7 +116,8 @@ class LeafSpine(Network):
         delay: str = "1ms",
         **link: Any,
     ) -> None:
-        switches = [self.addSwitch(f"s{number + 1}") for number in range(leaves + spines)]
+        count = _count(leaves, "leaves", least=2, most=100) + _count(spines, "spines", most=100)
+        switches = [self.addSwitch(f"s{number + 1}") for number in range(count)]
         for leaf in switches[: leaves - 1]:
             self.attach(leaf, "h", clients, "clients")
         self.attach(switches[leaves - 1], "srv", servers, "servers")

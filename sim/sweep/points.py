@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from flowtruth.classifier.model_file import BUNDLED
 from flowtruth.common.errors import FlowtruthError, RunError
 from flowtruth.common.files import atomic
 from flowtruth.sim.load import Source, load_scenario
-from flowtruth.sim.results import RESULTS, Results, model_identity
+from flowtruth.sim.results import Results, model_identity
+from flowtruth.sim.resume import finished_run
 from flowtruth.sim.run import run
 from flowtruth.sim.scenario import Scenario
 
@@ -40,16 +40,8 @@ class Point:
 
     def found_in(self, out: Path) -> Results | None:
         """Its results, if they are whole. Another sweep's results in its place are an error."""
-        if not (out / self.folder / RESULTS).exists():
-            return None
-        results = Results.load(out / self.folder)
-        model = self.model or (BUNDLED.name, BUNDLED.read_bytes())
-        same_model = results.model in (None, model_identity(*model))
-        if results.scenario != self.scenario.model_dump(mode="json") or not same_model:
-            raise FlowtruthError(
-                f"{out / self.folder} was run with other settings; choose another --out"
-            )
-        return results if results.complete else None
+        model = self.model and model_identity(*self.model)
+        return finished_run(out / self.folder, self.scenario, self.seed, model)
 
 
 def plan(

@@ -57,7 +57,7 @@ def test_finished_runs_are_summed_up_and_not_played_again(scenario, tmp_path, cl
     assert "'=1+1" in (out / "sweep.csv").read_text()
     other = cli("sweep", scenario, "--out", out, "--vary", "name==1+1", "--set", "mtu=1400")
     assert other.returncode == 2
-    assert "other settings" in other.stderr
+    assert "another scenario" in other.stderr
 
 
 def test_every_value_is_checked_before_any_run(scenario, tmp_path):
