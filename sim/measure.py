@@ -43,12 +43,15 @@ def as_policy_wants(
     packets: pl.DataFrame, flows: pl.DataFrame, policy: Policy
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Where a rule gives a flow another class, that one is the right one."""
-    labels = flows.select("qos_class", "application", "service").iter_rows(named=True)
-    if policy.rules:
-        wanted = [row["qos_class"] and policy.treatment(**row).qos_class for row in labels]
-        flows = flows.with_columns(qos_class=pl.Series(wanted, dtype=pl.String))
-        packets = packets.update(flows.select("flow_id", "qos_class"), on="flow_id")
-    return packets, flows
+    if not policy.rules:
+        return packets, flows
+    names = ["qos_class", "application", "service"]
+    kinds = flows.select(names).drop_nulls("qos_class").unique()
+    wanted = [policy.treatment(**labels).qos_class for labels in kinds.iter_rows(named=True)]
+    kinds = kinds.with_columns(wanted=pl.Series(wanted, dtype=pl.String))
+    flows = flows.join(kinds, on=names, how="left", nulls_equal=True, maintain_order="left")
+    flows = flows.with_columns(qos_class="wanted").drop("wanted")
+    return packets.update(flows.select("flow_id", "qos_class"), on="flow_id"), flows
 
 
 def goodput_mbps(packets: pl.DataFrame, seconds: float) -> float:

@@ -1,7 +1,8 @@
 """What a run's folder holds.
 
     results.json             `Results`
-    report.html
+    report.html, figures/    the report
+    *.csv, *.tex             its tables
     ARM/                     a data set folder, and in it also:
     ARM/packets.parquet      `PACKET_COLUMNS`: every packet that a host sent during the scenario
     ARM/decisions.parquet    `DECISION_COLUMNS`: every change of a flow's class or mark
@@ -11,17 +12,24 @@ A figure that could not be measured is null. Times in the tables count from the 
 
 import hashlib
 import json
+import os
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.files import check_format_version, write_text
+from flowtruth.common.settings import naming_fields
+
+M = TypeVar("M", bound=BaseModel)
 
 FORMAT_VERSION = 1
 RESULTS, PACKETS, DECISIONS = "results.json", "packets.parquet", "decisions.parquet"
+REPORT, FIGURES = "report.html", "figures"
+TABLES = ("arms", "classes")
+RUN_FILES = (RESULTS, REPORT, FIGURES, *(name + end for name in TABLES for end in (".csv", ".tex")))
 
 PACKET_COLUMNS = {
     "sent_s": "when its host sent it",
@@ -48,11 +56,22 @@ DECISION_COLUMNS = {
 
 
 # JSON has no infinity, but 1e999 is valid JSON that readers take as one.
-_INFINITY = re.compile(r'^( *(?:"\w+": )?)Infinity', re.MULTILINE)
+_INFINITY = re.compile(r'^( *(?:".*": )?)Infinity', re.MULTILINE)
 
 
 def model_identity(name: str, content: bytes) -> str:
     return f"{name} sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def read_stored(kind: type[M], path: Path, version: int) -> M:
+    """A JSON file of ours, whose format version is at most `version`."""
+    try:
+        data = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FlowtruthError(f"{path} is damaged: {error}") from None
+    check_format_version(path, data.get("format_version") if type(data) is dict else None, version)
+    with naming_fields(f"{path} is damaged"):
+        return kind.model_validate(data)
 
 
 class _Stored(BaseModel):
@@ -73,6 +92,12 @@ class ClassResults(_Stored):
     dscp_expected: int  # what the policy gives this class; 0 in the arm `none`
     dscp_arrived: dict[int, int]  # mark to packets
 
+    @property
+    def marked_rightly(self) -> float | None:
+        """The share of its delivered packets that bore the policy's mark for it."""
+        total = sum(self.dscp_arrived.values())
+        return self.dscp_arrived.get(self.dscp_expected, 0) / total if total else None
+
 
 class AppResults(_Stored):
     application: str
@@ -81,6 +106,23 @@ class AppResults(_Stored):
     server: str
     start_s: float
     experience: dict[str, float]
+
+
+class ServiceResults(_Stored):
+    application: str
+    service: str
+    requests: int
+    goodput_mbps: float  # of HTTP bodies
+    request_p50_ms: float  # from a request's first byte to its answer's last, at the watch point
+    request_p95_ms: float
+
+
+class MixedConnection(_Stored):
+    flow_id: int
+    application: str | None
+    server_name: str | None
+    service_bytes: dict[str, int]  # transport payload, the largest service first
+    rules_differ: bool  # the policy wants other marks or limits for some of its services
 
 
 class Check(_Stored):
@@ -102,7 +144,10 @@ class ArmResults(_Stored):
     confusion: dict[str, dict[str, int]]  # true class, to predicted (or `undecided`), to flows
     labelled_flows: float
     labelled_bytes: float
+    fragmented_packets: float | None = None  # the fraction that are IP fragments
     applications: list[AppResults]
+    services: list[ServiceResults] = []  # of browsers, like the next
+    mixed_connections: list[MixedConnection] = []
     checks: list[Check]
     trusted: bool  # every check passed
 
@@ -123,13 +168,7 @@ class Results(_Stored):
         write_text(folder / RESULTS, _INFINITY.sub(r"\g<1>1e999", text) + "\n")
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        path = folder / RESULTS
-        try:
-            data = json.loads(path.read_bytes())
-            check_format_version(path, data.get("format_version"), FORMAT_VERSION)
-            return cls.model_validate(data)
-        except FileNotFoundError:
-            raise FlowtruthError(f"{folder} has no {RESULTS}; name a run's folder") from None
-        except (ValueError, AttributeError) as error:
-            raise FlowtruthError(f"{path} is damaged: {str(error).splitlines()[0]}") from None
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        if not (path := Path(folder, RESULTS)).is_file():
+            raise FlowtruthError(f"{folder} has no {RESULTS}; name a run's folder")
+        return read_stored(cls, path, FORMAT_VERSION)

@@ -11,9 +11,8 @@ from flowtruth.sim.report import decisions, figures, tables
 from flowtruth.sim.report.series import FLOWS_PER_CLASS, bin_seconds, read_series, read_timeline
 from flowtruth.sim.report.verdict import SENSITIVE_CLASSES, SUBJECTS, focus_class, judge
 from flowtruth.sim.report.wording import ARM_MEANINGS, classes_of, counted, in_class_order
-from flowtruth.sim.results import Results
+from flowtruth.sim.results import FIGURES, REPORT, Results
 
-REPORT, FIGURES = "report.html", "figures"
 MOST_CLASSES = 16  # in a figure; the tables hold them all
 _NOT_IN_EVERY_RUN = {"delay_distribution", "decisions", *(f"confusion_{arm}" for arm in SUBJECTS)}
 
@@ -81,6 +80,7 @@ def _figures(folder: Path, results: Results) -> Drawn:
 def write_document(folder: Path) -> Path:
     results = Results.load(folder)
     tables.write_csv(results, folder)
+    tables.write_latex(results, folder)
     with figure_style():
         pictures = {
             name: save_figure(figure, folder / FIGURES, name, caption)

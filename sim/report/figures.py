@@ -29,6 +29,7 @@ _ARM_LOOKS: dict[str, tuple[str, LineStyleType]] = {
     "cake": (page.YELLOW, (0, (3, 1, 1, 1, 1, 1))),
     "model": (page.BLUE, "-."),
     "oracle": (page.GREEN, ":"),
+    "mistaken": (page.BLACK, (0, (2, 2))),
 }
 _CLASS_COLOURS = (
     *(page.BLACK, page.VERMILLION, page.YELLOW, page.PURPLE),

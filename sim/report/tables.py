@@ -1,4 +1,4 @@
-"""The report's tables, rounded for the page and whole in CSV."""
+"""The report's tables, rounded for the page and for LaTeX, and whole in CSV."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -7,12 +7,16 @@ from statistics import median
 
 import polars as pl
 
+from flowtruth.common.files import write_text
 from flowtruth.common.page import Table
+from flowtruth.common.wording import ABSENT, percent
 from flowtruth.flows.write_table import write_table
-from flowtruth.sim.report.verdict import focus_class
-from flowtruth.sim.report.wording import ABSENT, classes_of, marked_rightly, number, percent
+from flowtruth.sim.report.latex import tabular
+from flowtruth.sim.report.verdict import SUBJECTS, focus_class
+from flowtruth.sim.report.wording import classes_of, mixture, number
 from flowtruth.sim.results import ArmResults, ClassResults, Results
 
+MOST_MIXED = 20  # of each arm; results.json has them all
 _ARM_ROWS: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "goodput_mbps": ("Total goodput (Mbit/s)", number),
     "flow_accuracy": ("Flows in the right class", percent),
@@ -128,12 +132,45 @@ def _other_marks(row: ClassResults) -> str:
 def marks(results: Results) -> Table:
     """Arms that mark nothing are left out, unless a mark arrived all the same."""
     rows = (
-        [name, arm, _mark_name(row.dscp_expected), percent(marked_rightly(row)), _other_marks(row)]
+        [name, arm, _mark_name(row.dscp_expected), percent(row.marked_rightly), _other_marks(row)]
         for name, arm, row in _by_class_and_arm(results)
-        if arm != "none" or _other_marks(row)
+        if arm in SUBJECTS or _other_marks(row)
     )
     head = ["Class", "Arm", "Policy's mark", "Arrived with it", "Arrived with another"]
     return Table(head, _grouped(rows), labels=3)
+
+
+def services(results: Results) -> Table:
+    found = [(row, name) for name, arm in results.arms.items() for row in arm.services]
+    rows = (
+        [
+            f"{row.application}: {row.service}",
+            arm,
+            f"{row.requests:,}",
+            *map(number, (row.goodput_mbps, row.request_p50_ms, row.request_p95_ms)),
+        ]
+        for row, arm in sorted(found, key=lambda pair: (pair[0].application, pair[0].service))
+    )
+    head = ["Service", "Arm", "Requests", "Mbit/s", "Request p50 (ms)", "Request p95 (ms)"]
+    return Table(head, _grouped(rows), labels=2)
+
+
+def mixed(results: Results) -> Table:
+    """First those whose services the policy treats differently."""
+    rows = (
+        [
+            name,
+            str(row.flow_id),
+            row.server_name or row.application or ABSENT,
+            mixture(row),
+            "yes" if row.rules_differ else "no",
+            number(sum(row.service_bytes.values()) / 1e6),
+        ]
+        for name, arm in results.arms.items()
+        for row in sorted(arm.mixed_connections, key=lambda row: not row.rules_differ)[:MOST_MIXED]
+    )
+    head = ["Arm", "Flow", "Server", "Services, by bytes", "Rules differ", "MB"]
+    return Table(head, _grouped(rows), labels=5)
 
 
 def checks(arm: ArmResults) -> Table:
@@ -146,6 +183,13 @@ def checks(arm: ArmResults) -> Table:
 
 def _write_csv(path: Path, head: list[str], rows: Iterable[list[object]]) -> None:
     write_table(pl.DataFrame(list(rows), head, orient="row", infer_schema_length=None), path)
+
+
+def write_latex(results: Results, folder: Path) -> None:
+    doubtful = [name for name, arm in results.arms.items() if not arm.trusted]
+    notes = [f"Not to be trusted, as a self-check failed: {', '.join(doubtful)}."] * bool(doubtful)
+    write_text(folder / "arms.tex", tabular(overview(results), notes))
+    write_text(folder / "classes.tex", tabular(classes(results), notes))
 
 
 def write_csv(results: Results, folder: Path) -> None:

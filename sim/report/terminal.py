@@ -5,15 +5,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from flowtruth.common.wording import percent, printable
 from flowtruth.sim.report.verdict import judge
-from flowtruth.sim.report.wording import (
-    ARM_MEANINGS,
-    in_class_order,
-    marked_rightly,
-    number,
-    percent,
-    printable,
-)
+from flowtruth.sim.report.wording import ARM_MEANINGS, in_class_order, number
 from flowtruth.sim.results import ArmResults, Results
 
 WIDTH = 80
@@ -52,7 +46,7 @@ def _table(name: str, arm: ArmResults) -> Table:
             *map(number, (row.queue_delay_p95_ms, row.loss_percent, row.goodput_mbps)),
             "" if row.mos is None else number(row.mos),
             str(row.dscp_expected),
-            percent(marked_rightly(row)),
+            percent(row.marked_rightly),
         )
     return table
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flowtruth.common.classes import REALTIME_CLASSES
-from flowtruth.sim.report.wording import classes_of, counted, in_class_order, number, percent
+from flowtruth.common.wording import percent
+from flowtruth.sim.report.wording import classes_of, counted, in_class_order, mixture, number
 from flowtruth.sim.results import ArmResults, ClassResults, Results
 
 Tone = Literal["good", "mixed", "bad", "plain"]
@@ -19,8 +20,10 @@ SUBJECTS = {
     "model": "The model",
     "heuristic": "The heuristic",
     "ports": "Marking by port",
+    "mistaken": "Marking with mistakes",
     "oracle": "Marking by true class",
 }
+_RIVALS = SUBJECTS | {"fq_codel": "fq_codel", "cake": "CAKE"}
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,9 @@ class Verdict:
 
 def focus_class(results: Results) -> str | None:
     """The class to judge by: the most sensitive to delay of those with a measured delay."""
-    return next(
-        iter(
-            in_class_order(
-                name
-                for arm in results.arms.values()
-                for name, measured in arm.classes.items()
-                if measured.queue_delay_p95_ms is not None
-            )
-        ),
-        None,
-    )
+    arms = results.arms.values()
+    timed = (n for n in classes_of(results) if any(_delay(arm, n) is not None for arm in arms))
+    return next(timed, None)
 
 
 def _delay(arm: ArmResults, name: str) -> float | None:
@@ -132,16 +127,16 @@ def _against_none(before: ArmResults, after: ArmResults, name: str) -> Iterator[
         yield "Who paid: " + "; ".join(f"{who} ({how})" for who, how in losers.items()) + "."
 
 
-def _against_rivals(results: Results, name: str) -> Iterator[str]:
-    ours = _delay(results.arms["model"], name)
-    for rival in ("oracle", "ports", "heuristic"):
-        theirs = _delay(results.arms[rival], name) if rival in results.arms else None
+def _against_rivals(results: Results, marked: str, name: str) -> Iterator[str]:
+    ours, subject = _delay(results.arms[marked], name), SUBJECTS[marked].lower()
+    for rival in reversed([arm for arm in _RIVALS if arm in results.arms and arm != marked]):
+        theirs = _delay(results.arms[rival], name)
         if ours is not None and theirs is not None:
             side = "lower" if theirs < ours else "higher"
             gap = (
                 f"{number(abs(theirs - ours))} ms {side} than" if theirs != ours else "the same as"
             )
-            yield f"{SUBJECTS[rival]} gave {name} {number(theirs)} ms, {gap} the model."
+            yield f"{_RIVALS[rival]} gave {name} {number(theirs)} ms, {gap} {subject}."
 
 
 def _accuracy(subject: str, arm: ArmResults) -> Iterator[str]:
@@ -155,6 +150,17 @@ def _accuracy(subject: str, arm: ArmResults) -> Iterator[str]:
         yield f"{never} of {flows} never got the right rule."
     elif arm.first_rule_p95_ms is not None:
         yield f"Real-time flows had the right rule after {number(arm.first_rule_p95_ms)} ms (p95)."
+
+
+def _mixing(arm: str, results: Results) -> Iterator[str]:
+    if mixed := results.arms[arm].mixed_connections:
+        torn = [connection for connection in mixed if connection.rules_differ]
+        named = (torn or mixed)[0]
+        yield (
+            f"In the arm {arm}, {counted(len(mixed), 'connection')} carried more than one service. "
+            f"Rules act on whole connections, and differ between the services of {len(torn):,}. "
+            f"The largest{' of those' * bool(torn)} was flow {named.flow_id} ({mixture(named)})."
+        )
 
 
 def _findings(results: Results) -> Verdict:
@@ -177,10 +183,11 @@ def _findings(results: Results) -> Verdict:
         lacking = "the arm none" if marked else "an arm that marks"
         sentences.append(f"This run lacks {lacking}, so it cannot show what marking gains.")
         sentences.append(f"Total goodput was {number(arms[arm].goodput_mbps)} Mbit/s.")
-    if name and marked == "model":
-        sentences += _against_rivals(results, name)
+    if name and marked:
+        sentences += _against_rivals(results, marked, name)
     if marked:
         sentences += _accuracy(SUBJECTS[marked], arms[marked])
+    sentences += _mixing(marked or next(iter(arms)), results)
     return Verdict(tone, headline, sentences)
 
 

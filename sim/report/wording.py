@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from flowtruth.common.classes import QOS_CLASSES
-from flowtruth.sim.results import ClassResults, Results
+from flowtruth.common.wording import ABSENT, percent, printable, some
+from flowtruth.sim.results import MixedConnection, Results
 
-ABSENT = "\N{EN DASH}"
 ARM_MEANINGS = {
     "none": "one FIFO queue",
     "ports": "classes from well-known ports",
@@ -15,6 +15,7 @@ ARM_MEANINGS = {
     "cake": "CAKE and no marks",
     "model": "classes from the live classifier",
     "oracle": "the true classes",
+    "mistaken": "the true classes, with the scenario's mistakes",
 }
 
 
@@ -30,22 +31,8 @@ def number(value: float | None) -> str:
     return f"{value:,.{0 if size >= 99.95 or size == 0 else 1 if size >= 9.995 else 2}f}"
 
 
-def percent(fraction: float | None) -> str:
-    """0% and 100% are never the result of rounding."""
-    if fraction is None:
-        return ABSENT
-    text = f"{fraction:.1%}"
-    if fraction in (0, 1):
-        return f"{fraction:.0%}"
-    return {"0.0%": "<0.1%", "100.0%": ">99.9%" if fraction < 1 else text}.get(text, text)
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def short(name: str, width: int = 20) -> str:
@@ -64,7 +51,6 @@ def classes_of(results: Results) -> list[str]:
     return in_class_order(name for arm in results.arms.values() for name in arm.classes)
 
 
-def marked_rightly(measured: ClassResults) -> float | None:
-    """The share of a class's delivered packets that bore the policy's mark for it."""
-    total = sum(measured.dscp_arrived.values())
-    return measured.dscp_arrived.get(measured.dscp_expected, 0) / total if total else None
+def mixture(connection: MixedConnection) -> str:
+    total = sum(connection.service_bytes.values())
+    return some(f"{name} {percent(n / total)}" for name, n in connection.service_bytes.items())

@@ -11,8 +11,9 @@ from rich.text import Text
 
 from flowtruth.common import page
 from flowtruth.common.classes import REALTIME_CLASSES
+from flowtruth.common.wording import ABSENT
 from flowtruth.sim.report.figures import arm_look
-from flowtruth.sim.report.wording import ABSENT, number
+from flowtruth.sim.report.wording import number
 
 HEADLINES = {
     **{

@@ -4,7 +4,7 @@ import pytest
 
 from flowtruth.sim.report import print_summary
 from flowtruth.sim.report.verdict import judge
-from flowtruth.sim.report.wording import number, percent
+from flowtruth.sim.report.wording import number
 from flowtruth.sim.results import Check
 
 
@@ -106,7 +106,6 @@ def test_rounding_hides_nothing():
     assert [*map(number, (0, 0.004, 9.999, 1234.5, math.inf))] == [
         *("0", "0.0040", "10.0", "1,234", "never")
     ]
-    assert [*map(percent, (0, 1e-5, 0.5, 0.99999, 1))] == ["0%", "<0.1%", "50.0%", ">99.9%", "100%"]
 
 
 def test_the_summary_fits_80_columns_and_keeps_names_as_text(make_results, capsys, monkeypatch):
