@@ -1,17 +1,14 @@
 """Finds and reads scenarios."""
 
 import os
-import runpy
-import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.settings import field_name, naming_fields, read_yaml, suggest
 from flowtruth.sim.changes import with_changes
 from flowtruth.sim.scenario import Scenario
+from flowtruth.sim.user_script import names_of, naming_lines
 
 Draw = Callable[[int], Scenario]  # from the seed
 Source = Scenario | Draw | str | os.PathLike[str]
@@ -29,28 +26,14 @@ def _find(name: str | os.PathLike[str]) -> Path:
     raise FlowtruthError(f"{name} is no file and no shipped scenario; {suggest(key, shipped)}")
 
 
-@contextmanager
-def _naming_lines(script: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = [f", line {frame.lineno}" for frame in frames if frame.filename == str(script)][-1:]
-        kind = "" if isinstance(error, FlowtruthError | ValueError) else f"{type(error).__name__}: "
-        raise FlowtruthError(f"{script}{''.join(line)}: {kind}{error}") from None
-
-
 def _from_script(path: Path) -> Draw:
     """A script's `scenario` is a Scenario, or a function from the seed to one."""
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # for its own modules
-    with _naming_lines(path):
-        names = runpy.run_path(str(path))
-    scenarios = [value for value in names.values() if isinstance(value, Scenario)]
-    found = names.get("scenario", scenarios[0] if len(scenarios) == 1 else None)
+    with names_of(path) as names:
+        scenarios = [value for value in names.values() if isinstance(value, Scenario)]
+        found = names.get("scenario", scenarios[0] if len(scenarios) == 1 else None)
 
     def draw(seed: int) -> Scenario:
-        with _naming_lines(path):
+        with naming_lines(path):
             drawn = found(seed) if callable(found) else found
         if not isinstance(drawn, Scenario):
             raise FlowtruthError(f"{path} must define `scenario = Scenario(...)`")
