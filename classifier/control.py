@@ -6,22 +6,20 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
-from flowtruth.classifier import judges
-from flowtruth.classifier.controller import DEFAULT_SOCKET, RYU_APP, own_controller
-from flowtruth.classifier.decision_log import DecisionLog
-from flowtruth.classifier.live import Live
-from flowtruth.classifier.marker import Marker
+from pydantic import Field
+
+from flowtruth.classifier.backoff import ShortBackoff
+from flowtruth.classifier.controller import DEFAULT_SOCKET, RYU_APP, OwnController
 from flowtruth.classifier.policy import Policy
-from flowtruth.classifier.queues import queues_on
-from flowtruth.classifier.rules import Disconnected, setup
-from flowtruth.classifier.status import Status
+from flowtruth.classifier.queues import Tree
+from flowtruth.classifier.rules import ANSWER_SECONDS, Disconnected, Rules, setup
 from flowtruth.common.errors import FlowtruthError, RunError
 from flowtruth.common.files import hand_over, make_folder
 from flowtruth.common.settings import Rate, Settings
-from flowtruth.flows.ring import Ring
 
-ANSWER_SECONDS = 10
+MEND_SECONDS = 0.5
 PathLike = str | os.PathLike[str]
 
 
@@ -29,9 +27,13 @@ class Bottleneck(Settings):
     """The interfaces whose outgoing packets are to wait in the policy's queues."""
 
     interfaces: Sequence[str]
-    rate: Rate
-    queue: int = 200
+    rate: Rate = Field(ge=32e3, le=1e12)
+    queue: int = Field(200, ge=10, le=1_000_000)
     replace_qdisc: bool = False
+
+    def trees(self, policy: Policy) -> list[Tree]:
+        shape = (self.rate, self.queue, policy, self.replace_qdisc)
+        return [Tree(name, *shape) for name in dict.fromkeys(self.interfaces)]
 
 
 def _stop_on_signals(stack: ExitStack) -> threading.Event:
@@ -41,14 +43,53 @@ def _stop_on_signals(stack: ExitStack) -> threading.Event:
     return stop
 
 
-def _open_log(path: Path, stack: ExitStack) -> DecisionLog:
+def _open_log(path: Path) -> IO[str]:
     """It names who talked to whom, so it is its owner's alone."""
     make_folder(path.parent)
-    new = not path.exists()
-    file = stack.enter_context(open(path, "a", opener=lambda p, flags: os.open(p, flags, 0o600)))  # noqa: SIM115
-    if new:
+    if not path.exists():
+        path.touch(0o600)
         hand_over(path)
-    return DecisionLog(file)
+    return path.open("a")
+
+
+def _connect(socket: Path, policy: Policy, stack: ExitStack) -> Rules:
+    try:
+        rules = stack.enter_context(Rules(socket, setup(policy, None)))
+        rules.settle(seconds=ANSWER_SECONDS)
+    except Disconnected as error:
+        raise FlowtruthError(
+            f"{error}; start `ryu-manager {RYU_APP} YOUR_APP`, or give --listen PORT"
+        ) from None
+    except RunError:
+        raise FlowtruthError(
+            f"the Ryu app at {socket} does not answer; it serves one `control` at a time"
+        ) from None
+    return rules
+
+
+def _keep_mending(
+    menders: Sequence[Callable[[], str | None]],
+    report: Callable[[list[str]], None],
+    stack: ExitStack,
+) -> None:
+    """On a thread, as these run programs. Each returns what it found wrong."""
+    done = threading.Event()
+
+    def attempt(mend: Callable[[], str | None]) -> str | None:
+        try:
+            return mend()
+        except (RunError, OSError) as error:
+            return str(error)
+
+    def work() -> None:
+        while not done.is_set():
+            report(list(filter(None, map(attempt, menders))))
+            done.wait(MEND_SECONDS)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    stack.callback(thread.join)
+    stack.callback(done.set)
 
 
 def control(
@@ -73,33 +114,33 @@ def control(
     """
     if not isinstance(policy, Policy):
         policy = Policy.from_yaml(Path(policy)) if policy else Policy()
-    judge = judges.by_model(Path(model) if model else None, policy)
-    marker = Marker(judge, policy, bottleneck.rate if bottleneck else None)
+    trees = bottleneck.trees(policy) if bottleneck else []
     with ExitStack() as stack:
+        own = stack.enter_context(OwnController(Path(socket), listen)) if listen else None
+        # These load while the switches find the controller.
+        from flowtruth.classifier import judges
+        from flowtruth.classifier.decision_log import DecisionLog
+        from flowtruth.classifier.live import Live
+        from flowtruth.classifier.marker import Marker
+        from flowtruth.classifier.status import Status
+        from flowtruth.flows.ring import Ring
+
+        judge = judges.by_model(Path(model) if model else None, policy)
+        marker = Marker(judge, policy, bottleneck.rate if bottleneck else None)
+        ring = stack.enter_context(Ring(interface, promiscuous=True))
+        if own:
+            own.wait()
+        rules = _connect(Path(socket), policy, stack)
         stop = stop or _stop_on_signals(stack)
-        ring = stack.enter_context(Ring(interface))
-        if listen:
-            stack.enter_context(own_controller(Path(socket), listen))
-        try:
-            live = Live(
-                ring, marker, _open_log(Path(log), stack), Path(socket), setup(policy, None)
-            )
-        except Disconnected as error:
-            raise FlowtruthError(
-                f"{error}; start `ryu-manager {RYU_APP} YOUR_APP`, or give --listen PORT"
-            ) from None
-        try:
-            assert live.rules
-            live.rules.settle(seconds=ANSWER_SECONDS)
-        except RunError:
-            raise FlowtruthError(
-                f"the Ryu app at {socket} does not answer; it serves one `control` at a time"
-            ) from None
-        for name in bottleneck.interfaces if bottleneck else ():
-            assert bottleneck
-            shape = (bottleneck.rate, bottleneck.queue, policy, bottleneck.replace_qdisc)
-            stack.enter_context(queues_on(name, *shape))
-        status = Status(live, policy, bottleneck.interfaces if bottleneck else ())
-        stack.enter_context(status.shown(terminal=show, metrics=metrics))
+        live = Live(ring, marker, DecisionLog(stack.enter_context(_open_log(Path(log)))), rules)
+        status = Status(live, policy, [tree.interface for tree in trees])
+        if metrics:
+            status.serve(metrics, stack)
+        menders: list[Callable[[], str | None]] = [ring.mend]
+        menders += [stack.enter_context(tree).mend for tree in trees]
+        menders.append(stack.enter_context(ShortBackoff(lambda: live.switches)).mend)
+        _keep_mending(menders, live.errors.update, stack)
+        if show:
+            status.show(stack)
         on_ready()
         live.run(stop, status.refresh)

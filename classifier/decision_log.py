@@ -1,6 +1,9 @@
 """Each change in a flow's class or mark, written as a line of JSON once the switches have it."""
 
 import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -41,22 +44,29 @@ class DecisionLog:
     def add(self, request: int, entries: list[dict[str, Any]]) -> None:
         self._waiting[request] = entries
 
-    def write(self, entries: list[dict[str, Any]], confirmed_ns: int | None) -> None:
-        self._file.writelines(
-            json.dumps(row | {"confirmed_ns": confirmed_ns}) + "\n" for row in entries
-        )
-        self._file.flush()
+    def unanswered(self) -> dict[int, int | None]:
+        """Answers for the requests that are waiting, if no real one will come."""
+        return dict.fromkeys(self._waiting)
 
-    def confirm(self, answers: dict[int, int | None]) -> None:
-        """Takes, and empties, a table from request to the time of its confirmation, if any."""
-        for request, time_ns in answers.items():
-            if entries := self._waiting.pop(request, None):
-                self.write(entries, time_ns)
-        answers.clear()
+    def confirm(self, answers: Mapping[int, int | None]) -> None:
+        """Takes a table from request to the time of its confirmation, if any."""
+        lines = [
+            json.dumps(row | {"confirmed_ns": time_ns}) + "\n"
+            for request, time_ns in answers.items()
+            for row in self._waiting.pop(request, ())
+        ]
+        self._append("".join(lines).encode())
 
-    def give_up(self) -> None:
-        """No answer will come for the requests that are waiting."""
-        self.confirm(dict.fromkeys(self._waiting))
+    def _append(self, data: bytes) -> None:
+        """All or nothing, so that a full disk leaves no half line."""
+        descriptor, written = self._file.fileno(), 0
+        try:
+            while written < len(data):
+                written += os.write(descriptor, data[written:])
+        except OSError:
+            with suppress(OSError):  # a pipe
+                os.ftruncate(descriptor, os.lseek(descriptor, -written, os.SEEK_END))
+            raise
 
 
 def read_decisions(path: Path) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Who decides on live flows, and what the policy makes of each of their verdicts."""
 
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from flowtruth.classifier.examples import JOINT
 from flowtruth.classifier.heuristic import Heuristic
 from flowtruth.classifier.list_engine import engine_for
 from flowtruth.classifier.model_file import Model
-from flowtruth.classifier.policy import Policy, Treatment
+from flowtruth.classifier.policy import OWN_CLASSES, Policy, Treatment
 from flowtruth.common.classes import UNKNOWN
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.flows.native import Array
@@ -37,16 +38,30 @@ def _labels(label: str, verdict: str) -> dict[str, str]:
     return {"qos_class": verdict, **dict(zip(columns, parts, strict=False))}
 
 
+def _refuse_slips(policy: Policy, treatments: list[Treatment]) -> None:
+    """One policy may serve several models, so only a near miss is taken for a slip of the pen."""
+    said = {treatment.qos_class.casefold() for treatment in treatments}
+    unqueued = [name for name in said if not policy.queue(name)]
+    for name in policy.classes:
+        if name.casefold() not in {*said, *OWN_CLASSES}:
+            for meant in difflib.get_close_matches(name.casefold(), unqueued, n=1, cutoff=0.8):
+                raise FlowtruthError(
+                    f"the policy has a queue for {name!r}, which this classifier never says, and "
+                    f"none for {meant!r}; correct the name, or give {meant!r} a queue too"
+                )
+
+
 def judge(engine: Decides, label: str, policy: Policy) -> Judge:
     verdicts = [_labels(label, name) for name in engine.classes if name != UNKNOWN]
     treatments = [policy.treatment(**labels) for labels in verdicts]
     known = f"it tells {', '.join(engine.classes[:-1])} by {label}"
     for index, rule in enumerate(policy.rules):
-        if not any(rule.conditions.items() <= labels.items() for labels in verdicts):
+        if not any(map(rule.matches, verdicts)):
             raise FlowtruthError(
                 f"the policy's rules.{index} can match nothing that this classifier says: {known}; "
                 "train a model with --label application,service, or change the rule"
             )
+    _refuse_slips(policy, treatments)
     if not any(treatment.needs_rule for treatment in treatments):
         raise FlowtruthError(
             f"the policy marks nothing that this classifier says: {known}; "

@@ -5,93 +5,96 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from contextlib import suppress
 
 from flowtruth.classifier.decision_log import DecisionLog
-from flowtruth.classifier.marker import Marker, Update
-from flowtruth.classifier.rules import Disconnected, Rules
+from flowtruth.classifier.marker import Marker
+from flowtruth.classifier.rules import ANSWER_SECONDS, Disconnected, Rules
+from flowtruth.common.errors import RunError
 from flowtruth.flows.ring import Ring
 
-IDLE_SECONDS = 0.1
-RETRY_SECONDS = 0.2
+IDLE_MS = 100
+RETRY_SECONDS = 0.1
 RECONCILE_SECONDS = 1.0  # after a switch has refused a rule
-MOST_UNCONFIRMED = 500  # marks; a call's rule must not wait behind a flood's
 
 
 class Live:
     """It outlives the controller, and brings the marks back when that or a switch returns."""
 
-    def __init__(
-        self,
-        ring: Ring,
-        marker: Marker,
-        log: DecisionLog,
-        socket: Path,
-        setup: Mapping[str, object],
-    ) -> None:
+    def __init__(self, ring: Ring, marker: Marker, log: DecisionLog, rules: Rules) -> None:
         self.ring, self.marker, self._log = ring, marker, log
-        self._socket, self._setup = socket, setup
-        self.rules: Rules | None = Rules(socket, setup)
+        self.rules: Rules | None = rules
         self.errors: Counter[str] = Counter()
+        self._reconnect = rules.anew
         self._connect_at = 0.0
         self._reconcile_at: float | None = None
+
+    @property
+    def switches(self) -> frozenset[int]:
+        """Those that are connected."""
+        rules = self.rules
+        return rules.switches if rules else frozenset()
 
     def run(self, stop: threading.Event, tick: Callable[[], None] = lambda: None) -> None:
         """Until `stop` is set. `tick` is called after each batch."""
         while not stop.is_set():
-            self.step(IDLE_SECONDS)
+            self._step(IDLE_MS)
             tick()
-        self.step(0)
-        if self.rules:
-            with self.rules:
-                try:
-                    self.rules.send([], setup=None)  # so that the rules are gone when we are
-                    self.rules.settle()
-                except Disconnected as error:
-                    self.errors[str(error)] += 1
-                self._hear(self.rules)
-        self._log.give_up()
+        self._step(0)
+        if rules := self.rules:
+            try:
+                rules.send([], setup=None)  # so that the rules are gone when we are
+                rules.settle(seconds=ANSWER_SECONDS)
+            except RunError as error:
+                self.errors[str(error)] += 1
+            self._hear(rules)
+            rules.close()
+        self._record(self._log.unanswered())
 
-    def step(self, seconds: float) -> None:
+    def _step(self, wait_ms: int) -> None:
         rules = self.rules or self._connect()
-        sockets = [self.ring.fileno(), *([rules.fileno()] if rules else [])]
-        ready = select.select(sockets, [], [], seconds)[0]
-        busy = rules is not None and rules.unconfirmed > MOST_UNCONFIRMED
-        update = self.marker.feed(self.ring.read(), time.time_ns(), busy)
+        poll = select.poll()
+        for source in (self.ring, rules) if rules else (self.ring,):
+            poll.register(source, select.POLLIN)
+        ready = dict(poll.poll(wait_ms))
+        update = self.marker.feed(
+            self.ring.read(), time.time_ns(), rules.unconfirmed if rules else 0
+        )
         if not rules:
-            self._log.write(update.entries, None)
+            self._log.add(0, update.entries)
+            self._record({0: None})
             return
         try:
-            self._tell(rules, update)
+            if update.marks or update.entries:
+                self._log.add(rules.next_request, update.entries)
+                rules.send(update.marks)
             if rules.fileno() in ready:
                 rules.receive()
-            self._hear(rules)
         except Disconnected as error:
             self.errors[str(error)] += 1
-            self._log.give_up()
-            rules.close()
             self.rules = None
+            rules.close()
+            self._record(self._log.unanswered() | rules.answers)
+        self._hear(rules)
 
     def _connect(self) -> Rules | None:
         if time.monotonic() >= self._connect_at:
             self._connect_at = time.monotonic() + RETRY_SECONDS
-            try:
-                self.rules = Rules(self._socket, self._setup)
-            except Disconnected:
-                return None
-            self.marker.forget_rules()
+            with suppress(Disconnected):
+                self.rules = self._reconnect()
         return self.rules
 
-    def _tell(self, rules: Rules, update: Update) -> None:
-        if update.marks or update.entries:
-            try:
-                self._log.add(rules.send(update.marks), update.entries)
-            except Disconnected:
-                self._log.write(update.entries, None)
-                raise
+    def _record(self, answers: Mapping[int, int | None]) -> None:
+        """A full disk does not stop the marking."""
+        try:
+            self._log.confirm(answers)
+        except OSError as error:
+            self.errors[f"decisions were not logged: {error.strerror}"] += 1
 
     def _hear(self, rules: Rules) -> None:
-        self._log.confirm(rules.answers)
+        if rules.answers:
+            self._record(rules.answers)
+            rules.answers.clear()
         if rules.errors:
             self.errors.update(rules.errors)
             rules.errors.clear()

@@ -1,9 +1,9 @@
 """A policy's queues as a Linux HTB tree that picks a queue by DSCP."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 import psutil
 
@@ -14,6 +14,8 @@ from flowtruth.common.system import run
 
 ETHERNET_HEADER = 14
 ROOT = "f107:"  # a handle by which we know our own tree, if it outlived us
+DEFAULT_ROOT = "0:"  # the kernel's own qdisc has no handle
+LEAST_RATE = 8  # HTB counts whole bytes a second
 _FIRST_LEAF = 10
 _LEAF_COUNTERS = re.compile(
     rf"qdisc \w+ (\d+): parent {ROOT}\w+ (?:limit (\d+)p)?.*?"
@@ -26,7 +28,7 @@ LEAVES = {"fq_codel": "fq_codel limit {packets}", "cake": "cake besteffort memli
 
 def split_buffer(policy: Policy, packets: int) -> list[int]:
     """Each queue's limit: at least 1, in proportion to its share, and `packets` in all."""
-    limits = [max(int(packets * queue.buffer / 100), 1) for queue in policy.queues]
+    limits = [max(int(packets * share / 100), 1) for share in policy.buffers]
     while sum(limits) > packets:
         limits[limits.index(max(limits))] -= 1
     limits[limits.index(max(limits))] += packets - sum(limits)
@@ -49,8 +51,10 @@ def tc_commands(
 ) -> list[str]:
     """Lines for `tc -batch`. `rate` counts Ethernet frames, as Mininet's own links do."""
 
+    policy.check_fits(rate, packets)
+
     def shape(guaranteed: float, ceiling: float) -> str:
-        low, high = rate * guaranteed / 100, rate * ceiling / 100
+        low, high = max(guaranteed, LEAST_RATE), max(ceiling, LEAST_RATE)
         burst = burst_bytes(rate, mtu)
         return (
             f"htb rate {low:.0f}bit ceil {high:.0f}bit burst {burst} cburst {burst} "
@@ -61,11 +65,11 @@ def tc_commands(
     default = _FIRST_LEAF + [queue.dscp for queue in policy.queues].index(0)
     lines = [
         f"qdisc add {on} {parent} handle {ROOT} htb default {default}",
-        f"class add {on} parent {ROOT} classid {ROOT}1 {shape(100, 100)}",
+        f"class add {on} parent {ROOT} classid {ROOT}1 {shape(rate, rate)}",
     ]
     limits = split_buffer(policy, packets)
     for leaf, (queue, limit) in enumerate(zip(policy.queues, limits, strict=True), _FIRST_LEAF):
-        rates = shape(queue.guaranteed, queue.ceiling)
+        rates = shape(queue.guaranteed.of(rate), queue.ceiling.of(rate))
         qdisc = LEAVES.get(kind, "pfifo limit {packets}").format(packets=limit, memory=limit * 2304)
         mark = f"{queue.dscp << 2:#x} 0xfc flowid {ROOT}{leaf}"
         lines += [
@@ -92,26 +96,60 @@ def read_counters(interface: str) -> list[Counters]:
     return [Counters(*(int(value or 0) for value in leaf[1:])) for leaf in sorted(leaves)]
 
 
-@contextmanager
-def queues_on(
-    interface: str, rate: float, packets: int, policy: Policy, replace: bool
-) -> Iterator[None]:
-    """The policy's queues on an interface of the user's, for as long as the block lasts."""
-    statistics = psutil.net_if_stats()
-    if interface not in statistics:
-        raise FlowtruthError(f"there is no interface {interface}; {suggest(interface, statistics)}")
-    found = run("tc", "qdisc", "show", "dev", interface, "root").split()
-    remove = ["tc", "qdisc", "del", "dev", interface, "root"]
-    if found and found[2] != "0:":  # the kernel's own default has no handle
-        if not replace and found[2] != ROOT:
+@dataclass(frozen=True)
+class Tree:
+    """The policy's queues on an interface of the user's, for as long as its block lasts."""
+
+    interface: str
+    rate: float
+    packets: int
+    policy: Policy
+    replace: bool
+
+    def __enter__(self) -> Self:
+        self.policy.check_fits(self.rate, self.packets)
+        if self.interface not in (names := psutil.net_if_stats()):
+            remedy = suggest(self.interface, names)
+            raise FlowtruthError(f"there is no interface {self.interface}; {remedy}")
+        kind, handle = self._root()
+        if handle not in (DEFAULT_ROOT, ROOT) and not self.replace:
             raise FlowtruthError(
-                f"{interface} already has a {found[1]} qdisc; remove it, or give --replace-qdisc"
+                f"{self.interface} already has a {kind} qdisc; remove it, or give --replace-qdisc"
             )
-        run(*remove)
-    try:
-        lines = tc_commands(interface, rate, packets, policy, statistics[interface].mtu)
-        run("tc", "-batch", "-", stdin="\n".join(lines))
-        yield
-    finally:
+        if handle != DEFAULT_ROOT:
+            self._remove()
+        self._build()
+        return self
+
+    def __exit__(self, *_: object) -> None:
         with suppress(RunError):  # the interface may be gone
-            run(*remove)
+            if self._root()[1] == ROOT:
+                self._remove()
+
+    def mend(self) -> str | None:
+        """What was wrong. Open vSwitch wipes the qdisc of a port that it adds."""
+        kind, handle = self._root()
+        if handle == ROOT:
+            return None
+        if handle != DEFAULT_ROOT:
+            return f"a {kind} qdisc has taken the place of the queues on {self.interface}"
+        self._build()
+        return f"{self.interface} had lost its queues"
+
+    def _root(self) -> tuple[str, str]:
+        """The kind and the handle of the interface's qdisc."""
+        found = run("tc", "qdisc", "show", "dev", self.interface, "root").split()
+        return (found[1], found[2]) if found else ("", DEFAULT_ROOT)
+
+    def _remove(self) -> None:
+        run("tc", "qdisc", "del", "dev", self.interface, "root")
+
+    def _build(self) -> None:
+        """Not as a batch, in which a quote or # in the interface's name would have a meaning."""
+        mtu = psutil.net_if_stats()[self.interface].mtu
+        try:
+            for line in tc_commands(self.interface, self.rate, self.packets, self.policy, mtu):
+                run("tc", *line.split(" "))
+        except RunError:
+            self.__exit__()
+            raise

@@ -18,6 +18,7 @@ FiveTuple = tuple[str, int, str, int, int]  # source address and port, target's,
 
 TRANSPORTS = {6: "tcp", 17: "udp", 132: "sctp"}
 ETHER_TYPES = {"ipv4": 0x0800, "ipv6": 0x86DD}
+ANSWER_SECONDS = 10
 
 
 class Disconnected(RunError):
@@ -58,10 +59,13 @@ class Rules:
     """One connection to the Ryu app, which starts with no marks. Answers come in order."""
 
     def __init__(self, path: Path, setup: Mapping[str, object]) -> None:
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._unread, self._requests = b"", 0
+        self._path, self._setup = path, setup
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        self._unread = b""
         self._sizes: deque[int] = deque()
+        self.next_request = 1
         self.unconfirmed = 0  # marks
+        self.switches: frozenset[int] = frozenset()  # which are connected
         self.answers: dict[int, int | None] = {}  # request to the time of confirmation
         self.fresh_switches: set[int] = set()  # which have connected, and have no marks
         self.errors: list[str] = []  # like the last two, its reader may empty it
@@ -69,8 +73,12 @@ class Rules:
             self._socket.connect(str(path))
         except OSError as error:
             self._socket.close()
-            raise Disconnected(f"cannot reach the Ryu app at {path}: {error.strerror}") from None
+            cause = error.strerror or error
+            raise Disconnected(f"cannot reach the Ryu app at {path}: {cause}") from None
         self.send([], setup=setup)
+
+    def anew(self) -> "Rules":
+        return Rules(self._path, self._setup)
 
     def __enter__(self) -> Self:
         return self
@@ -86,24 +94,25 @@ class Rules:
 
     def send(self, marks: Sequence[Mark], **more: object) -> int:
         """Returns the request's number."""
-        self._requests += 1
+        number, self.next_request = self.next_request, self.next_request + 1
         self._sizes.append(len(marks))
         self.unconfirmed += len(marks)
-        unsent = memoryview(
-            json.dumps({"id": self._requests, "marks": marks, **more}).encode() + b"\n"
-        )
+        unsent = memoryview(json.dumps({"id": number, "marks": marks, **more}).encode() + b"\n")
         while True:
             with suppress(BlockingIOError, ConnectionError):
-                unsent = unsent[self._socket.send(unsent, socket.MSG_DONTWAIT) :]
+                unsent = unsent[self._socket.send(unsent) :]
             if not unsent:
-                return self._requests
-            select.select([self], [self], [])
+                return number
+            poll = select.poll()
+            poll.register(self, select.POLLIN | select.POLLOUT)
+            if not poll.poll(ANSWER_SECONDS * 1000):
+                raise Disconnected("the Ryu app does not answer; see the controller's log")
             self.receive()  # or each side could wait for the other
 
     def receive(self) -> None:
         """Take in whatever the app has said, without waiting."""
         try:
-            data = self._socket.recv(1 << 16, socket.MSG_DONTWAIT)
+            data = self._socket.recv(1 << 16)
         except BlockingIOError:
             return
         except ConnectionError:
@@ -117,14 +126,16 @@ class Rules:
                 self.answers[message["id"]] = message["time_ns"]
             elif "switch" in message:
                 self.fresh_switches.add(message["switch"])
-            else:
-                self.errors.append(message["error"])
+                self.switches |= {message["switch"]}
+            elif "gone" in message:
+                self.switches -= {message["gone"]}
+            self.errors += message.get("errors", ())
 
     def settle(self, switches: int = 0, seconds: float = 60) -> None:
         """Wait until every request is answered, and that many switches have connected."""
 
         def settled() -> bool:
             self.receive()
-            return not self._sizes and len(self.fresh_switches) >= switches
+            return not self._sizes and len(self.switches) >= switches
 
         wait_until(settled, "the switches to confirm their rules", seconds)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -25,18 +25,20 @@ if TYPE_CHECKING:
 REFRESH_SECONDS = 1.0
 LOG_EVERY_SECONDS = 10.0
 SHOWN_FLOWS = 12
+SHOWN_ERRORS = 8
 TOTALS = {
     "packets": "Packets classified",
     "packets_missed": "Packets that the ring dropped",
     "decisions": "Changes of a flow's class or mark",
     "rules_deferred": "Rules put off because the switches were busy or full",
-    "errors": "Rules refused and connections lost",
+    "errors": "Rules refused or lost, connections lost, and writes that failed",
 }
 
 
 @dataclass(frozen=True)
 class Snapshot:
     connected: bool = True
+    switches: int = 0
     open: int = 0
     ruled: int = 0
     totals: dict[str, int] = field(default_factory=lambda: dict.fromkeys(TOTALS, 0))
@@ -46,8 +48,11 @@ class Snapshot:
 
     def headline(self) -> str:
         totals = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in self.totals.items())
-        away = "" if self.connected else "; waiting for the Ryu app"
-        errors = "".join(f"\n{count:,} x {text}" for text, count in self.errors.most_common(3))
+        away = "" if self.switches else "; waiting for a switch"
+        away = away if self.connected else "; waiting for the Ryu app"
+        errors = "".join(
+            f"\n{count:,} x {text}" for text, count in self.errors.most_common(SHOWN_ERRORS)
+        )
         return f"{self.open:,} flows, {self.ruled:,} with rules; {totals}{away}{errors}"
 
 
@@ -59,9 +64,11 @@ class Status:
         self._snapshot, self._due = Snapshot(), 0.0
 
     def refresh(self) -> None:
-        if time.monotonic() < self._due:
-            return
-        self._due = time.monotonic() + REFRESH_SECONDS
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + REFRESH_SECONDS
+            self._take_snapshot()
+
+    def _take_snapshot(self) -> None:
         live, marker = self._live, self._live.marker
         decided = np.flatnonzero(marker.flows["held"])
         octets = marker.flows["bytes"][decided]
@@ -76,6 +83,7 @@ class Status:
         )
         self._snapshot = Snapshot(
             connected=live.rules is not None,
+            switches=len(live.switches),
             open=marker.open,
             ruled=marker.ruled,
             totals=dict(zip(TOTALS, totals, strict=True)),
@@ -87,7 +95,7 @@ class Status:
     def _row(self, slot: int) -> tuple[str, ...]:
         ends, verdict, treatment = self._live.marker.describe(slot)
         flow = self._live.marker.flows[slot]
-        mark = "policed" if flow["policed"] else str(treatment.dscp)
+        mark = f"{treatment.dscp}{' (policed)' if flow['policed'] else ''}"
         peers = f"{ends.src_ip} {ends.src_port} > {ends.dst_ip} {ends.dst_port}"
         return peers, verdict, f"{flow['confidence']:.2f}", mark, f"{flow['bytes'] / 1e6:.2f}"
 
@@ -128,6 +136,7 @@ class Status:
         for name, meaning in TOTALS.items():
             yield Total(f"flowtruth_{name}", meaning, now.totals[name])
         yield Gauge("flowtruth_connected", "Whether the Ryu app is there", now.connected)
+        yield Gauge("flowtruth_switches", "Switches that are connected to it", now.switches)
         yield Gauge("flowtruth_flows_with_rules", "Flows that have rules", now.ruled)
         flows = Gauge("flowtruth_flows", "Open flows", labels=["class"])
         for name, count in (
@@ -142,7 +151,8 @@ class Status:
                 family.add_metric([interface, name], getattr(found, counter))
             yield family
 
-    def _serve(self, address: str, stack: ExitStack) -> None:
+    def serve(self, address: str, stack: ExitStack) -> None:
+        """Offer the metrics until `stack` closes."""
         from prometheus_client import CollectorRegistry, start_http_server
 
         host, _, port = address.rpartition(":")
@@ -161,19 +171,14 @@ class Status:
         while not done.wait(LOG_EVERY_SECONDS):
             print(self._snapshot.headline(), flush=True)
 
-    @contextmanager
-    def shown(self, terminal: bool, metrics: str | None) -> Iterator[None]:
-        with ExitStack() as stack:
-            if metrics:
-                self._serve(metrics, stack)
-            if terminal and Console().is_terminal:
-                stack.enter_context(Screen(get_renderable=self._draw, refresh_per_second=1))
-            elif terminal:
-                done = threading.Event()
-                threading.Thread(target=self._print_lines, args=[done], daemon=True).start()
-                stack.callback(lambda: print(self._snapshot.headline()))
-                stack.callback(done.set)
-                print("Watching; Ctrl-C ends it", flush=True)
-            yield
-            self._due = 0
-            self.refresh()
+    def show(self, stack: ExitStack) -> None:
+        """Draw the table, or print a line now and then, until `stack` closes."""
+        if Console().is_terminal:
+            stack.enter_context(Screen(get_renderable=self._draw, refresh_per_second=1))
+        else:
+            done = threading.Event()
+            threading.Thread(target=self._print_lines, args=[done], daemon=True).start()
+            stack.callback(lambda: print(self._snapshot.headline()))
+            stack.callback(done.set)
+            print("Watching; Ctrl-C ends it", flush=True)
+        stack.callback(self._take_snapshot)

@@ -1,7 +1,6 @@
 """Live frames from the kernel's TPACKET_V3 ring, with its timestamps and its drop counts."""
 
 import ctypes
-import errno
 import mmap
 import select
 import socket
@@ -12,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.system import libc
 from flowtruth.flows.native import Array, Record, fence, kernel, record, wide
 from flowtruth.flows.octets import be16, copy_bytes, le16, le32, put_le32, u8
 from flowtruth.flows.records import ETHERNET, FRAME, RAW_IP, Frames
@@ -19,6 +19,7 @@ from flowtruth.flows.records import ETHERNET, FRAME, RAW_IP, Frames
 Instruction = tuple[int, int, int, int]
 
 SOL_PACKET, PACKET_RX_RING, PACKET_STATISTICS, PACKET_VERSION, TPACKET_V3 = 263, 5, 6, 10, 2
+PACKET_ADD_MEMBERSHIP, PACKET_MR_PROMISC = 1, 1
 SO_ATTACH_FILTER, SO_TIMESTAMPNS, ETH_P_ALL, BPF_RETURN = 26, 35, 3, 0x06
 ARPHRD_ETHER, ARPHRD_LOOPBACK, PACKET_OUTGOING = 1, 772, 4
 STATUS_USER, STATUS_VLAN = 1, 0x10
@@ -86,6 +87,7 @@ class Ring:
 
     A block is handed over when it is full or 1 ms old, so a reader may stall for about as many
     milliseconds as `size` has blocks. `program` is classic BPF, as `tcpdump -dd` prints it.
+    A mirror port may hand over others' frames only if the ring is `promiscuous`.
     """
 
     def __init__(
@@ -94,7 +96,9 @@ class Ring:
         snap_length: int = 128,
         size: int = 32 << 20,
         program: Sequence[Instruction] | None = None,
+        promiscuous: bool = False,
     ) -> None:
+        self._interface, self._promiscuous = interface, promiscuous
         block = max(SMALLEST_BLOCK, mmap.PAGESIZE, 1 << (snap_length + HEADROOM).bit_length())
         blocks = max(size // block, 2)
         self._cursor = np.array([(0, block, snap_length, 0)], CURSOR)
@@ -113,7 +117,7 @@ class Ring:
             request = struct.pack("7I", block, blocks, block, blocks, BLOCK_TIMEOUT_MS, 0, 0)
             self._socket.setsockopt(SOL_PACKET, PACKET_RX_RING, request)
             self._ring = np.frombuffer(mmap.mmap(self.fileno(), block * blocks), np.uint8)
-            self._bind(interface)
+            self._bind()
         except OSError as error:
             self._socket.close()
             names = ", ".join(name for _, name in socket.if_nameindex())
@@ -135,12 +139,24 @@ class Ring:
         where = struct.pack("HP", len(program), ctypes.addressof(code))
         self._socket.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, where)
 
-    def _bind(self, interface: str | None) -> None:
+    def _bind(self) -> None:
         """Python's own `bind` cannot name all interfaces."""
-        number = 0 if interface is None else socket.if_nametoindex(interface)
+        number = 0 if self._interface is None else socket.if_nametoindex(self._interface)
         address = struct.pack("HHi12x", socket.AF_PACKET, socket.htons(ETH_P_ALL), number)
-        if ctypes.CDLL(None, use_errno=True).bind(self.fileno(), address, len(address)):
-            raise OSError(ctypes.get_errno(), errno.errorcode[ctypes.get_errno()])
+        libc("bind", self.fileno(), address, len(address))
+        if self._promiscuous:
+            request = struct.pack("iH10x", number, PACKET_MR_PROMISC)
+            self._socket.setsockopt(SOL_PACKET, PACKET_ADD_MEMBERSHIP, request)
+
+    def mend(self) -> str | None:
+        """What was wrong. An interface that was deleted is followed once it has been made again."""
+        if self._interface is None or self._socket.getsockname()[0]:
+            return None
+        try:
+            self._bind()
+        except OSError:
+            return f"the interface {self._interface} is gone"
+        return f"the interface {self._interface} was made anew"
 
     def fileno(self) -> int:
         return self._socket.fileno()

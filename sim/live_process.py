@@ -13,6 +13,7 @@ from flowtruth.classifier.decision_log import DecisionLog
 from flowtruth.classifier.live import Live
 from flowtruth.classifier.marker import Marker
 from flowtruth.classifier.policy import Policy
+from flowtruth.classifier.rules import Rules
 from flowtruth.flows.ring import Instruction, Ring
 
 
@@ -40,9 +41,9 @@ def work(job: Job) -> None:
     judge = judges.by_model(job.model, job.policy) if job.model else judges.by_heuristic(job.policy)
     marker = Marker(judge, job.policy, job.link_rate, job.switch_of)
     with Ring(None, size=16 << 20, program=job.program) as ring, job.log.open("w") as log:
-        live = Live(ring, marker, DecisionLog(log), job.rules_socket, job.setup)
-        assert live.rules
-        live.rules.settle()
+        rules = Rules(job.rules_socket, job.setup)
+        rules.settle()
+        live = Live(ring, marker, DecisionLog(log), rules)
         job.ready.touch()
         live.run(stop)
         report = Report(drops=ring.drops, errors=list(live.errors.elements()))

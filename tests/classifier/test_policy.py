@@ -3,7 +3,7 @@ import pytest
 
 from flowtruth import FlowtruthError, Policy
 from flowtruth.classifier.ports import class_by_port
-from flowtruth.classifier.queues import split_buffer
+from flowtruth.classifier.queues import split_buffer, tc_commands
 
 
 def test_default_marks_are_those_of_rfc_4594():
@@ -31,11 +31,41 @@ def queue(name, dscp, **fields):
         ([queue("a", 0), queue("b", 64)], "queues.1.dscp"),
         ([queue("a", 0), queue("b", 46, guaranteed=60)], "more than 100%"),
         ([queue("a", 0), queue("b", 46, ceiling=10)], "ceiling"),
+        ([queue("a", 0), queue("A", 46)], "'a' is in 2 queues"),
+        ([queue("a", 0), queue("b", "AF44")], "a name such as EF"),
+        ([queue("a", 0), queue("b", 46, guaranteed="2 MBps")], "in bits"),
+        ([queue("a", 0, flow_limit="1Mbit"), queue("b", 46)], "cannot be policed"),
+        ([queue("a", 0, buffer=100), queue("b", 46, buffer=None)], "some for every queue"),
     ],
 )
 def test_a_policy_that_cannot_be_honoured_is_refused(queues, message):
     with pytest.raises(FlowtruthError, match=message):
         Policy(queues=queues)
+
+
+def test_a_file_as_people_save_it(tmp_path):
+    text = """Confidence floor: 70%
+Queues:
+  - {Classes: "Voice, Café 'live'", DSCP: EF, Priority: 0, Guaranteed: 2 Mbps, Ceiling: 20 Mbps}
+  - {classes: [Web, 7], dscp: df, priority: 1, guaranteed: 50 %, buffer: 80}
+Rules:
+"""
+    (tmp_path / "p.yaml").write_text(text, "utf-8-sig", newline="\r\n")
+    policy = Policy.from_yaml(tmp_path / "p.yaml")
+    assert policy.classes == ["voice", "Café 'live'", "web", "7"]
+    assert (policy.dscp("CAFÉ 'LIVE'"), policy.confidence_floor) == (46, 0.7)
+    assert split_buffer(policy, 200) == [40, 160]
+    assert Policy.model_validate_json(policy.model_dump_json()) == policy
+    assert "rate 2000000bit ceil 10000000bit" in tc_commands("x", 10e6, 200, policy, 1500)[2]
+    with pytest.raises(FlowtruthError, match=r"`guaranteed` adds up to 3\.5 Mbit/s"):
+        policy.check_fits(3e6, 200)
+
+
+def test_there_can_be_a_queue_for_every_dscp_if_the_buffer_allows():
+    policy = Policy(queues=[queue(f"c{n}", n, guaranteed=1, buffer=None) for n in range(64)])
+    assert split_buffer(policy, 64) == [1] * 64
+    with pytest.raises(FlowtruthError, match="each of its 64 queues"):
+        policy.check_fits(1e6, 50)
 
 
 def test_port_rules():

@@ -1,105 +1,72 @@
 """`flowtruth control` in a user's own network, with a call flowing while things go wrong."""
 
-import json
-import os
+import random
 import signal
-import socket
-import subprocess
-import threading
+import sys
 import time
-import urllib.request
-from contextlib import contextmanager
+from pathlib import Path
 
+import psutil
 import pytest
+from scapy.layers.inet import IP, UDP
 
-from flowtruth import Scenario, apps
+from benchmarks import lab
+from benchmarks.lab import ECT, EF, SWITCHES, Stream, metrics, ofctl
 from flowtruth.classifier.controller import RYU_APP
-from flowtruth.common.system import accepts, in_network, python, run, wait_until
+from flowtruth.common.system import accepts, run, wait_until
+from flowtruth.flows.pcap_writer import PcapWriter
+from flowtruth.flows.records import RAW_IP
 from flowtruth.sim import sandbox
-from flowtruth.sim.daemons import log_tail
-from flowtruth.sim.network import start_network
-from flowtruth.topologies import Dumbbell
 
 pytestmark = pytest.mark.network
-EF, ECT = 46 << 2, 2
+SMALL_LIMITS = """
+from flowtruth.classifier import marker
+marker.MOST_RULED_FLOWS, marker.MOST_OPEN_FLOWS = 200, 500
+from flowtruth.cli import main
+main()
+"""
 
 
-class Call:
-    """G.711 both ways between h1 and srv1, with ECN. `tos` has what each end last received."""
-
-    def __init__(self, network):
-        self.tos, self.received, ends = {}, 0, []
-        for name in ("h1", "srv1"):
-            with in_network(network.pids[name]):
-                end = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-            end.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
-            end.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, ECT)
-            end.bind((network.layout.hosts[name].address, 20_000))
-            ends.append(end)
-        for near, far in (ends, ends[::-1]):
-            threading.Thread(target=self.speak, args=[near, far.getsockname()], daemon=True).start()
-            threading.Thread(target=self.listen, args=[near], daemon=True).start()
-
-    def speak(self, end, peer):
-        while True:
-            end.sendto(bytes(172), peer)
-            time.sleep(0.02 - time.monotonic() % 0.02)
-
-    def listen(self, end):
-        while True:
-            self.tos[end] = end.recvmsg(2000, 64)[1][0][2][0]
-            self.received += 1
-
-    def arrives_with(self, mark):
-        self.tos.clear()
-        wait_until(lambda: list(self.tos.values()) == [mark | ECT] * 2, f"the call with {mark:#x}")
+def vsctl(line):
+    return run("ovs-vsctl", "--bare", *line.split())
 
 
-def ofctl(*words):
-    return run("ovs-ofctl", "-O", "OpenFlow13", *words)
+def ended(control):
+    control.process.send_signal(signal.SIGINT)
+    assert control.process.wait() == 0
+    assert "cookie" not in ofctl("dump-flows", "s1", "--no-stats")
+    return control.log.read_text()
 
 
-@contextmanager
-def own_network():
-    """A dumbbell without flowtruth's controller."""
-    scenario = Scenario(topology=Dumbbell(clients=1), duration=1, traffic=[apps.Game(client="h1")])
-    with start_network(scenario, 0, sandbox.SCRATCH / "net") as network:
-        with network.daemons.pop("controller"):
-            pass
-        os.chdir(network.folder)
-        os.environ["FLOWTRUTH_SOCKET"] = str(network.folder / "own.sock")
-        try:
-            yield network
-        finally:  # pytest shows these if the test fails
-            print(
-                ofctl("dump-flows", "s1"), *(log_tail(log) for log in network.folder.glob("*.log"))
-            )
+def mirror_port():
+    for line in ("add out type veth peer name mirror", "set out up", "set mirror up"):
+        run("ip", "link", *line.split())
+    vsctl(
+        "add-port s1 out -- --id=@out get Port out -- --id=@h1 get Port s1-eth1 -- --id=@m create "
+        "Mirror name=m select-src-port=@h1 select-dst-port=@h1 output-port=@out "
+        "-- set Bridge s1 mirrors=@m"
+    )
+    return "mirror"
 
 
-def control(*options):
-    command = python("flowtruth", "control", "--interface", "s1-eth1", *options)
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
-def test_beside_simple_switch_13_under_the_real_ryu(ryu_manager):
+def test_beside_simple_switch_13_under_the_real_ryu_from_a_mirror_port(ryu_manager):
     def start_ryu(network):
         ryu = network.daemon("ryu", *ryu_manager, RYU_APP, "ryu.app.simple_switch_13")
         ryu.wait_for(lambda: accepts(network.folder / "own.sock"))
         return ryu.process
 
     def inside():
-        with own_network() as network:
-            for switch in ("s1", "s2"):
+        with lab.own_network() as network:
+            for switch in SWITCHES:
                 ofctl("del-flows", switch)
-            ryu, call, marking = start_ryu(network), Call(network), control()
+            ryu, call = start_ryu(network), Stream(network)
+            control = lab.start_control(network, interface=mirror_port())
             call.arrives_with(EF)
 
-            for switch in ("s1", "s2"):
+            for switch in SWITCHES:
                 wait_until(lambda s=switch: ofctl("dump-flows", s).count("dl_dst") == 2, "learning")
-            ryu.kill()
-            ryu.wait()
-            ofctl("del-flows", "s1", "table=200")
-            ofctl("del-flows", "s2", "table=200")
+            lab.kill(ryu)
+            lab.delete_marks()
             call.arrives_with(0)  # forwarding goes on
             start_ryu(network)
             call.arrives_with(EF)
@@ -109,80 +76,210 @@ def test_beside_simple_switch_13_under_the_real_ryu(ryu_manager):
                 lambda: "n_packets=0," not in ofctl("dump-flows", "s2", "table=0,udp"), "a drop"
             )
             time.sleep(0.3)
-            before = call.received
+            before = list(map(len, call.arrived))
             time.sleep(0.3)
-            assert call.received == before
+            assert list(map(len, call.arrived)) == before
             ofctl("del-flows", "s2", "--strict", "priority=9,udp")
 
-            marking.send_signal(signal.SIGINT)
-            assert marking.wait() == 0, marking.stdout.read()
+            assert "closed its connection" in ended(control)
             call.arrives_with(0)
-            wait_until(lambda: "cookie" not in ofctl("dump-flows", "s1", "--no-stats"), "clean-up")
             left = ofctl("dump-flows", "s1", "--no-stats")
             assert "dl_dst" in left
             assert "CONTROLLER" in left
-            log = network.folder / "decisions.jsonl"
-            assert "voice" in [
-                json.loads(line)["qos_class"] for line in log.read_text().splitlines()
-            ]
-            assert log.stat().st_mode & 0o777 == 0o600
+            assert "voice" in [row["qos_class"] for row in lab.decisions()]
+            assert Path("decisions.jsonl").stat().st_mode & 0o777 == 0o600
 
     sandbox.call(inside)
 
 
-def test_marks_come_back_after_every_fault():
-    options = ["--listen", 6653, "--metrics", 9100, "--bottleneck", "s1-eth2", "--rate", "5Mbit"]
+class Faults:
+    """One network and one call, which must come through each fault in turn."""
 
-    def metrics():
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        lines = opener.open("http://127.0.0.1:9100/metrics").read().decode().splitlines()
-        return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
+    log = Path("small disk/it's a l\N{LATIN SMALL LETTER O WITH DIAERESIS}g")
+
+    def __init__(self, network):
+        self.network, self.call = network, Stream(network)
+        self.log.parent.mkdir()
+        run("mount", "-t", "tmpfs", "-o", "size=4m", "small", self.log.parent)
+        for record in vsctl("--columns=_uuid list Controller").split():
+            vsctl(f"clear Controller {record} max_backoff")
+
+    def start(self, *more):
+        options = (*lab.OWN_CONTROLLER, "--log", self.log, "--bottleneck", "s1-eth2")
+        program = [sys.executable, "-c", SMALL_LIMITS]
+        self.control = lab.start_control(
+            self.network, *options, "--rate", "20 Mbps", *more, program=program
+        )
+
+    def counts_an_error(self, fault):
+        before = metrics()["errors_total"]
+        fault()
+        wait_until(lambda: metrics()["errors_total"] > before, "an error to be counted")
+
+    def queues_the_call(self):
+        voice = 'queue_packets_total{interface="s1-eth2",queue="voice"}'
+        before = metrics().get(voice, 0)
+        wait_until(lambda: metrics().get(voice, 0) > before, "the voice queue's counter")
+
+    def the_user_has_a_qdisc(self):
+        run("tc", "qdisc", "add", "dev", "s1-eth2", "root", "handle", "1:", "pfifo")
+        self.start()
+        assert self.control.process.wait() == 2
+        assert "already has a pfifo qdisc" in self.control.log.read_text()
+        run("tc", "qdisc", "add", "dev", "s2-eth2", "root", "handle", "1:", "pfifo")
+        self.start("--replace-qdisc")
+        self.call.arrives_with(EF)
+        self.queues_the_call()
+        listening = [c.laddr.ip for c in psutil.net_connections("tcp") if c.status == "LISTEN"]
+        assert listening == ["127.0.0.1"] * 2
+        assert Path("own.sock").stat().st_mode & 0o777 == 0o600
+
+    def the_classifier_is_killed(self):
+        (controller,) = self.controllers()
+        lab.kill(self.control.process)
+        controller.wait(30)
+        lab.delete_marks()
+        self.call.arrives_with(0)
+        self.start()
+        self.call.arrives_with(EF)
+
+    def controllers(self):
+        children = psutil.Process(self.control.process.pid).children()
+        return [child for child in children if child.name().startswith("python")]
+
+    def the_controller_is_killed(self):
+        (controller,) = self.controllers()
+        controller.kill()
+        lab.delete_marks()
+        wait_until(lambda: lab.marks_in("s1") and lab.marks_in("s2"), "new rules")
+        self.call.arrives_with(EF)
+        self.call.lost_nothing()
+
+    def a_flood_of_one_packet_flows(self):
+        counts = [len(side) for side in self.call.arrived]
+        lab.flood(self.network, 3000, rate=2000)
+        wait_until(lambda: metrics()["rules_deferred_total"] > 0, "rules to be put off")
+        assert max(map(lab.marks_in, SWITCHES)) <= 2 * 200
+        look_ups = 'flows{class="transactional"}'
+        wait_until(lambda: metrics()[look_ups] <= 500, "the flood's flows to be forgotten")
+        for side, count in zip(self.call.arrived, counts, strict=True):
+            assert set(side[count:]) == {EF << 2 | ECT}
+
+    def another_app_deletes_our_rules(self):
+        for switch in SWITCHES:
+            ofctl("del-flows", switch, "table=200")
+            ofctl("del-flows", switch, "table=0,reg7=0")
+        wait_until(lambda: lab.marks_in("s1") and lab.marks_in("s2"), "new rules")
+        self.call.arrives_with(EF)
+
+    def the_link_flaps_and_its_port_is_added_again(self):
+        for state in ("down", "up"):
+            run("ip", "link", "set", "s1-eth1", state)
+        vsctl("del-port s1 s1-eth2")
+        vsctl("add-port s1 s1-eth2 -- set Interface s1-eth2 ofport_request=2")
+        self.queues_the_call()
+        self.call.arrives_with(EF)
+
+    def the_switches_reconnect_with_full_tables(self):
+        for switch in SWITCHES:
+            table = "--id=@t create Flow_Table flow_limit=2 overflow_policy=refuse"
+            vsctl(f"-- {table} -- set Bridge {switch} flow_tables:200=@t")
+            run("ovs-appctl", "bridge/reconnect", switch)
+        self.call.arrives_with(0)
+        second = Stream(self.network, port=20_002)
+
+        def logged():
+            rows = lab.decisions(self.log)
+            return [row for row in rows if (row["src_port"], row["dscp"]) == (20_002, EF)]
+
+        wait_until(logged, "the second call's decision")
+        assert logged()[0]["confirmed_ns"] is None
+        for switch in SWITCHES:
+            vsctl(f"clear Bridge {switch} flow_tables")
+        self.call.arrives_with(EF)
+        second.arrives_with(EF)
+        second.end()
+
+    def the_disk_fills(self):
+        with pytest.raises(OSError, match="No space"):
+            self.log.with_name("ballast").write_bytes(bytes(5 << 20))
+        self.counts_an_error(lambda: lab.flood(self.network, 100, 2000, first=5000))
+        Stream(self.network, port=20_004).arrives_with(EF)
+        assert self.log.read_text().endswith("}\n")
+
+    def ctrl_c(self):
+        shown = ended(self.control)
+        for error in ("TABLE_FULL", "lost our rules", "lost its queues", "not logged: No space"):
+            assert error in shown
+        assert "htb" not in run("tc", "qdisc", "show", "dev", "s1-eth2")
+        assert "pfifo" in run("tc", "qdisc", "show", "dev", "s2-eth2")
+        assert not Path("own.sock").exists()
+        self.call.arrives_with(0)
+
+
+def test_marks_come_back_after_every_fault():
+    def inside():
+        with lab.own_network() as network:
+            faults = Faults(network)
+            faults.the_user_has_a_qdisc()
+            wait_until(
+                lambda: vsctl("--columns=max_backoff list Controller").count("1000") == 2, "1 s"
+            )
+            faults.the_classifier_is_killed()
+            faults.the_controller_is_killed()
+            faults.a_flood_of_one_packet_flows()
+            faults.another_app_deletes_our_rules()
+            faults.the_link_flaps_and_its_port_is_added_again()
+            faults.the_switches_reconnect_with_full_tables()
+            faults.the_disk_fills()
+            faults.ctrl_c()
+
+    sandbox.call(inside)
+
+
+APPLICATIONS = {"Café's Phone": (20_000, 172, 0.02), "nightly copy": (20_002, 1200, 0.01)}
+POLICY = """
+queues:
+  - {classes: café's phone, dscp: CS5, priority: 0, guaranteed: 1 Mbps, flow_limit: 500 kbps}
+  - {classes: [other], dscp: 0, priority: 1, guaranteed: 50%}
+  - {classes: [Nightly Copy], dscp: AF12, priority: 2, guaranteed: 10%}
+"""
+
+
+def write_captures(folder):
+    rng = random.Random(0)
+    for name, (_, size, gap) in APPLICATIONS.items():
+        (folder / name).mkdir(parents=True)
+        with PcapWriter(folder / name / "x.pcap", link=RAW_IP) as writer:
+            for flow in range(20):
+                ends = [("10.0.0.1", "10.0.0.2"), ("10.0.0.2", "10.0.0.1")]
+                udp = UDP(sport=4000 + flow, dport=4000 + flow) / bytes(size)
+                packets = [bytes(IP(src=src, dst=dst) / udp) for src, dst in ends]
+                offsets = rng.uniform(0, gap), rng.uniform(0, gap)
+                times = [(n * gap + offsets[side], side) for n in range(30) for side in (0, 1)]
+                for at, side in sorted(times):
+                    writer.write_ip(round((flow + 1 + at) * 1e9), packets[side])
+
+
+def test_models_of_the_user_s_own_labels_mark_through_their_policy(tmp_path, cli):
+    write_captures(tmp_path / "captures")
+    (tmp_path / "my policy.yaml").write_text(POLICY)
+    methods = {"stream": ("--method", "stream"), "lists": ("--packets", 10)}
+    for name, options in methods.items():
+        options = (*options, "--label", "application", "--out", tmp_path / name)
+        done = cli("train", tmp_path / "captures", *options)
+        assert done.returncode == 0, done.stderr
 
     def inside():
-        with own_network() as network:
-            run("tc", "qdisc", "add", "dev", "s1-eth2", "root", "handle", "1:", "pfifo")
-            refused = control(*options)
-            assert refused.wait() == 2
-            assert "already has a pfifo qdisc" in refused.stdout.read()
-
-            call, marking = Call(network), control(*options, "--replace-qdisc")
-            call.arrives_with(EF)
-            voice = 'flowtruth_queue_packets_total{interface="s1-eth2",queue="voice"}'
-            wait_until(lambda: metrics()[voice] > 0, "the voice queue's counter")
-            assert "0100007F:238C" in run("cat", "/proc/net/tcp")  # the metrics, on loopback
-
-            marking.kill()
-            marking.wait()
-            for switch in ("s1", "s2"):
-                ofctl("del-flows", switch, "table=200")
-            call.arrives_with(0)
-            marking = control(*options)
-            call.arrives_with(EF)
-
-            run("ip", "link", "set", "s1-eth1", "down")
-            run("ip", "link", "set", "s1-eth1", "up")
-            table = [
-                "--",
-                "--id=@t",
-                "create",
-                "Flow_Table",
-                "flow_limit=2",
-                "overflow_policy=refuse",
-            ]
-            for switch in ("s1", "s2"):
-                ofctl("del-flows", switch, "table=200")
-                run("ovs-vsctl", *table, "--", "set", "Bridge", switch, "flow_tables:200=@t")
-                run("ovs-appctl", "bridge/reconnect", switch)
-            call.arrives_with(0)
-            wait_until(lambda: metrics()["flowtruth_errors_total"] > 6, "the full table's errors")
-            for switch in ("s1", "s2"):
-                run("ovs-vsctl", "clear", "Bridge", switch, "flow_tables")
-            call.arrives_with(EF)
-
-            marking.terminate()
-            assert "TABLE_FULL" in marking.stdout.read()
-            assert "cookie" not in ofctl("dump-flows", "s1", "--no-stats")
-            assert "htb" not in run("tc", "qdisc", "show", "dev", "s1-eth2")
-            call.arrives_with(0)
+        with lab.own_network() as network:
+            phone, copy = (Stream(network, *fields) for fields in APPLICATIONS.values())
+            for name in methods:
+                options = ("--model", tmp_path / name, "--policy", tmp_path / "my policy.yaml")
+                control = lab.start_control(network, *lab.OWN_CONTROLLER, *options)
+                phone.arrives_with(40)
+                copy.arrives_with(12)
+                ended(control)
+                phone.arrives_with(0)
+                copy.arrives_with(0)
 
     sandbox.call(inside)
