@@ -56,7 +56,11 @@ class Daemon:
             self.check()
             return condition()
 
-        wait_until(ready, f"{self.name} to start", seconds=180)
+        try:
+            wait_until(ready, f"{self.name} to start", seconds=180)
+        except RunError as error:
+            self.check()
+            raise RunError(f"{error}{log_tail(self.log)}") from None
 
     def finish(self) -> None:
         """Ask it to write its results and end."""

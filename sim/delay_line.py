@@ -99,17 +99,23 @@ class Line:
 
 
 def carry(lines: list[Line], lateness: list[int]) -> None:
-    by_socket = {line.inlet: line for line in lines}
+    by_descriptor, inlets = {line.inlet.fileno(): line for line in lines}, select.epoll()
+    for descriptor in by_descriptor:
+        inlets.register(descriptor, select.EPOLLIN)
+    loaded: set[Line] = set()
     while True:
-        due = min(line.release(lateness) for line in lines)
-        # select, unlike poll, waits for less than a millisecond.
-        ready, _, _ = select.select(by_socket, (), (), min(max(due - time.time(), 0), 1))
-        for sock in ready:
-            by_socket[sock].take()
+        due = min([line.release(lateness) for line in loaded], default=math.inf)
+        loaded = {line for line in loaded if line.waiting}
+        # Only select waits for less than a millisecond, and only epoll takes over 1,024 sockets.
+        if select.select([inlets], (), (), min(max(due - time.time(), 0), 1))[0]:
+            for descriptor, _ in inlets.poll(0):
+                by_descriptor[descriptor].take()
+                loaded.add(by_descriptor[descriptor])
 
 
 def main(folder: Path) -> None:
-    lines = [Line(**line) for line in json.loads((folder / "lines.json").read_text())]
+    with (folder / "lines.json").open() as file:  # this keeps a low descriptor free for `carry`
+        lines = [Line(**line) for line in json.load(file)]
     lateness = [0] * 20_000
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

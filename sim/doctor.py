@@ -2,8 +2,10 @@
 
 import os
 import platform
+import shlex
 import shutil
 import socket
+import stat
 import subprocess
 import sys
 import textwrap
@@ -22,7 +24,7 @@ from flowtruth.common.system import run
 from flowtruth.groundtruth.browser.chromium import find_programs
 from flowtruth.groundtruth.owners import FIRST_GROUP, ClaimLog, watch_group
 from flowtruth.sim import apps, sandbox
-from flowtruth.sim.collect_check import try_browser
+from flowtruth.sim.collect.check import try_browser
 from flowtruth.sim.load import SHIPPED, load_scenario
 from flowtruth.sim.requirements import LEAST_MEMORY, NETWORK_PROGRAMS, missing
 
@@ -72,6 +74,13 @@ def check_libraries() -> Finding:
         remedy = "Let the virtual machine use AVX2, or `pip install 'polars[rtcompat]'`."
         return Finding("Python", "FAILED", f"a library died of signal {-done.returncode}", remedy)
     return Finding("Python", "FAILED", done.stderr.splitlines()[-1], "Run `sudo scripts/setup`.")
+
+
+def check_permissions(library: Path = Path(psutil.__file__)) -> Iterator[Finding]:
+    """Applications run as another user, and import from our environment."""
+    if not library.stat().st_mode & stat.S_IROTH:
+        remedy = f"Run `chmod -R o+rX {shlex.quote(sys.prefix)}`."
+        yield Finding("permissions", "FAILED", "applications cannot read our libraries", remedy)
 
 
 def _try_veth() -> None:
@@ -209,6 +218,7 @@ def examine(browser: Path | None = None, driver: Path | None = None) -> list[Fin
     return [
         *check_programs(),
         check_libraries(),
+        *check_permissions(),
         *check_kernel(),
         check_browser(browser, driver),
         judge_cores(usable_cores(), os.getloadavg()[0]),

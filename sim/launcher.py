@@ -6,6 +6,7 @@ hundreds, and a run starts many.
 
 import os
 import pickle
+import shutil
 import signal
 import socket
 import stat
@@ -35,32 +36,48 @@ class Request:
     environment: dict[str, str]
 
 
-def _applications_view() -> int:
+def _is_open(path: Path) -> bool:
+    """Whether every user may read a file, or enter a folder."""
+    return bool(path.stat().st_mode & (stat.S_IXOTH if path.is_dir() else stat.S_IROTH))
+
+
+def _readable(source: Path, spare: Path) -> Path:
+    """Our source, or a copy in `spare` if it was checked out under a umask such as 077."""
+    if all(map(_is_open, (source, *source.rglob("*.py")))):
+        return source
+    shutil.copytree(source, spare, symlinks=True)
+    for path in (spare, *spare.rglob("*")):
+        if not path.is_symlink():
+            path.chmod(0o755)
+    return spare
+
+
+def _applications_view(spare: Path) -> int:
     """A mount namespace that shows applications our Python, even in a closed home, and no more."""
-    package = Path(flowtruth.__file__).parent
-    needed = {Path(sys.prefix), Path(sys.base_prefix), package, *package.iterdir()}
-    needed |= {Path(entry) for entry in sys.path if entry.endswith("-packages")}
-    folders = sorted({path.resolve() for path in needed if path.is_dir()})
+    package = Path(flowtruth.__file__).resolve().parent
+    python = {Path(sys.prefix), Path(sys.base_prefix)}
+    python |= {Path(entry) for entry in sys.path if entry.endswith("-packages")}
+    sources = {path.resolve(): path.resolve() for path in python if path.is_dir()}
+    for path in (package, *filter(Path.is_symlink, package.iterdir())):
+        sources[path.resolve()] = _readable(path.resolve(), spare / path.name)
     closed = {
-        folder: shut[-1]
-        for folder in folders
-        if (shut := [up for up in folder.parents if not up.stat().st_mode & stat.S_IXOTH])
+        shut[-1]
+        for folder in sources
+        if (shut := [up for up in folder.parents if not _is_open(up)])
     }
     ours = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     libc("unshare", CLONE_NEWNS)
-    handles = {folder: os.open(folder, os.O_PATH) for folder in closed}
-    for home in set(closed.values()):
+    handles = {
+        folder: os.open(source, os.O_PATH)
+        for folder, source in sorted(sources.items())
+        if source != folder or closed.intersection(folder.parents)
+    }
+    for home in closed:
         libc("mount", b"flowtruth", bytes(home), b"tmpfs", 0, b"mode=755")
     for folder, handle in handles.items():
         folder.mkdir(parents=True, exist_ok=True)
-        libc(
-            "mount",
-            f"/proc/self/fd/{handle}".encode(),
-            bytes(folder),
-            None,
-            MS_BIND_RECURSIVE,
-            None,
-        )
+        source = f"/proc/self/fd/{handle}".encode()
+        libc("mount", source, bytes(folder), None, MS_BIND_RECURSIVE, None)
         os.close(handle)
     theirs = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     libc("setns", ours, CLONE_NEWNS)
@@ -105,7 +122,7 @@ def _work(request: Request, connection: socket.socket, view: int) -> None:
 def serve(path: Path, *search_path: str) -> None:
     sys.path[:] = search_path
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    view = _applications_view()
+    view = _applications_view(path.with_suffix(".source"))
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(path))
     listener.listen(1024)

@@ -12,7 +12,9 @@ from pydantic import Field, model_validator
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.settings import Delay, Percent, Rate, Settings, naming_fields
 
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,8}")  # NAME-ethNN must fit Linux's 15 characters
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,8}")
+LONGEST_INTERFACE = 15  # Linux's limit, for NAME-ethNN
+MOST = {"hosts": 500, "switches": 200, "links": 1000}  # so that the capture's filter still fits
 _WIRING = ("node1", "node2", "port1", "port2", "params1", "params2", "cls", "use_htb", "key")
 
 
@@ -160,8 +162,13 @@ def _host(topo: Topo, name: str, number: int, hops: list[Hop], ip_version: int) 
 
 
 def lay_out(topo: Topo, ip_version: int = 4) -> Layout:
+    for kind, most in MOST.items():
+        if (count := len(getattr(topo, kind)())) > most:
+            raise FlowtruthError(f"topology: it has {count:,} {kind}; use at most {most:,}")
     links = [_link(info) for _, _, info in topo.links(sort=True, withInfo=True)]
     hops = [hop for link in links for hop in link]
+    for port in (hop.source for hop in hops if len(hop.source.interface) > LONGEST_INTERFACE):
+        raise FlowtruthError(f"topology: {port.interface} is too long a name; shorten {port.node}")
     names = sorted(topo.hosts(), key=_is_server)
     if len(names) < 2:
         raise FlowtruthError("topology: it needs at least two hosts")

@@ -39,7 +39,9 @@ def _cross(network: Network, hop: Hop, count: int, size: int) -> list[tuple[floa
             near.send((_HEADER + _STAMP.pack(time.time())).ljust(size, b"\0"))
         spacing = size * 8 / shape.rate if shape.rate else 0
         patience = shape.delay + shape.jitter + spacing + 0.1
-        while len(arrivals) < count and select.select([far], [], [], patience)[0]:
+        poll = select.poll()
+        poll.register(far, select.POLLIN)
+        while len(arrivals) < count and poll.poll(patience * 1000):
             arrived, frame = receive(far)
             if frame.startswith(_HEADER):
                 arrivals.append((_STAMP.unpack_from(frame, len(_HEADER))[0], arrived))

@@ -1,5 +1,6 @@
 """Runs a scenario."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -8,16 +9,16 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.errors import FlowtruthError, RunError
 from flowtruth.common.files import make_folder
 from flowtruth.common.progress import is_showing, silence
 from flowtruth.sim import requirements, sandbox
 from flowtruth.sim.load import Source, load_scenario
-from flowtruth.sim.results import RESULTS, Results
+from flowtruth.sim.results import RESULTS, RUN_FILES, Results
 from flowtruth.sim.scenario import ARMS, Scenario
 
 _UNFINISHED = ".*.partial"
-_OURS = (RESULTS, "report.html", "arms.csv", "classes.csv", "figures", *ARMS)
+_OURS = (*RUN_FILES, *ARMS)
 
 
 def _remove(paths: Sequence[Path]) -> None:
@@ -54,6 +55,20 @@ def _sole_use(out: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _naming_a_full_disk(out: Path) -> Iterator[None]:
+    """By its text, since some libraries raise errors of their own for it."""
+    try:
+        yield
+    except Exception as error:
+        if os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        raise RunError(
+            f"the disk of {out} is full; finished arms are kept. Free some space, or choose "
+            "another --out"
+        ) from None
+
+
 def _inside(
     scenario: Scenario, seed: int, model: Path | None, out: Path, old: list[Path], quiet: bool
 ) -> Results:
@@ -76,6 +91,10 @@ def _checked(
         raise FlowtruthError("--model has no effect without the arm `model`; add it to --arms")
     if model and not Path(model).is_file():
         raise FlowtruthError(f"there is no model {model}; `flowtruth train` makes one")
+    layout = scenario.layout
+    for hop in layout.hops:
+        if hop.shape.rate and hop.source.node in layout.switches:
+            scenario.policy.check_fits(hop.shape.rate, hop.shape.queue)
     sandbox.require_root()
     requirements.require_programs(scenario.traffic)
     return scenario, sandbox.visible(model) if model else None
@@ -110,11 +129,11 @@ def run(
     scenario, model_path = _checked(scenario, seed, arms, model, changes)
     out = sandbox.visible(out)
     requirements.require_room(scenario, out)
-    with _sole_use(out):
+    with _sole_use(out), _naming_a_full_disk(out):
         old = _earlier_results(out, overwrite)
         results = sandbox.call(partial(_inside, scenario, seed, model_path, out, old, is_showing()))
-    if report:
-        from flowtruth.sim.report import write_report
+        if report:
+            from flowtruth.sim.report import write_report
 
-        write_report(out)
+            write_report(out)
     return results

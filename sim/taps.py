@@ -15,13 +15,23 @@ from flowtruth.sim.layout import Host, Layout
 _LOAD_WORD, _LOAD_BYTE, _JUMP, _IF_EQUAL, _IF_SET, _RETURN = 0x20, 0x30, 0x05, 0x15, 0x45, 0x06
 _PACKET_TYPE, _INTERFACE = 0xFFFFF004, 0xFFFFF008
 _TARGET_MAC_TAIL, _SOURCE_MAC_TAIL = 2, 8
+_LONGEST_JUMP = 255  # of a conditional one
 _KEEP: Instruction = (_RETURN, 0, 0, 0xFFFF)
 _DROP: Instruction = (_RETURN, 0, 0, 0)
 
 
+def _among(field: int, values: list[int], then: Instruction) -> list[Instruction]:
+    """Takes the step `then` if the field has one of the values, and else goes on."""
+    steps = [(_LOAD_WORD, 0, 0, field)]
+    for start in range(0, len(values), _LONGEST_JUMP):
+        *others, last = values[start : start + _LONGEST_JUMP]
+        steps += [(_IF_EQUAL, len(others) - n, 0, value) for n, value in enumerate(others)]
+        steps += [(_IF_EQUAL, 0, 1, last), then]
+    return steps
+
+
 def _on(interfaces: list[str]) -> list[Instruction]:
-    tests = [[(_IF_EQUAL, 0, 1, socket.if_nametoindex(name)), _KEEP] for name in interfaces]
-    return [(_LOAD_WORD, 0, 0, _INTERFACE), *(step for test in tests for step in test), _DROP]
+    return [*_among(_INTERFACE, list(map(socket.if_nametoindex, interfaces)), _KEEP), _DROP]
 
 
 def _either(
@@ -40,12 +50,10 @@ def _involving(
     hosts: list[Host], yes: list[Instruction], no: list[Instruction]
 ) -> list[Instruction]:
     tails = [int(host.mac.replace(":", "")[4:], 16) for host in hosts]
-    backwards: list[Instruction] = [(_JUMP, 0, 0, len(yes))]
-    for field in (_SOURCE_MAC_TAIL, _TARGET_MAC_TAIL):
-        for tail in tails:
-            backwards += [(_JUMP, 0, 0, len(backwards)), (_IF_EQUAL, 0, 1, tail)]
-        backwards.append((_LOAD_WORD, 0, 0, field))
-    return [*reversed(backwards), *yes, *no]
+    onward = (_JUMP, 0, 0, 0)
+    tests = [*_among(_SOURCE_MAC_TAIL, tails, onward), *_among(_TARGET_MAC_TAIL, tails, onward)]
+    tests = [(*onward[:3], len(tests) - n) if t == onward else t for n, t in enumerate(tests)]
+    return [*tests, (_JUMP, 0, 0, len(yes)), *yes, *no]
 
 
 def watch_point(layout: Layout) -> list[Instruction]:

@@ -78,3 +78,10 @@ def test_too_little_says_what_to_raise():
     assert doctor.judge_memory(30 * MB).state == "FAILED"
     assert "raise the machine's memory" in doctor.judge_memory(30 * MB).remedy
     assert "--out" in doctor.judge_disk(10 * MB).remedy
+
+
+def test_libraries_that_applications_cannot_read_are_a_failure(tmp_path):
+    (tmp_path / "library.py").touch(0o600)
+    assert not doctor.fit(list(doctor.check_permissions(tmp_path / "library.py")))
+    (tmp_path / "library.py").chmod(0o644)
+    assert doctor.fit(list(doctor.check_permissions(tmp_path / "library.py")))
