@@ -12,9 +12,9 @@ from flowtruth.flows.meter import Endpoints
 from flowtruth.flows.write_table import write_table
 from flowtruth.groundtruth.browser.episodes import measure_episodes, number_episodes
 from flowtruth.groundtruth.browser.evidence import Evidence
-from flowtruth.groundtruth.browser.files import EPISODES, PACKET_SERVICES, REQUESTS
+from flowtruth.groundtruth.browser.files import EPISODES, OWN, PACKET_SERVICES, REQUESTS
 from flowtruth.groundtruth.browser.packets import Packets, load_packets
-from flowtruth.groundtruth.browser.plan import OWN, Browsing
+from flowtruth.groundtruth.browser.plan import Browsing
 from flowtruth.groundtruth.browser.services import (
     DECRYPTION,
     NET_LOG,

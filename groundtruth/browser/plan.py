@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import fnmatch
+import glob
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urljoin, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from flowtruth.common.classes import QosClass
-from flowtruth.common.settings import Delay, Duration, Percent, Rate, Settings, Size
+from flowtruth.common.settings import Delay, Duration, Percent, Rate, Settings, Size, field_name
+from flowtruth.groundtruth.browser.files import OWN
 
-OWN, OTHER = "browser", "other"  # the browser's own application; a request with no signature
+OTHER = "other"  # the service of a request that matches no signature
+MOST_VALUES, DEEPEST = 200_000, 40  # in a plan, with YAML's aliases written out
+MOST_WORDS, LARGEST_UPLOAD = 100_000, 200 * 10**6
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 SiteName = Literal["social", "video", "forum", "chat", "shop"]
 
@@ -23,10 +36,14 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _parts(value: object) -> Iterable[object]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
 def _text(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("YAML read this word as true or false; put it in quotes")
-    return str(value) if isinstance(value, int | float) else value
+    if isinstance(value, int | float):  # by then 007 is 7, 1.50 is 1.5, and no is false
+        raise ValueError("YAML read this as a number, or as true or false; put it in quotes")
+    return value
 
 
 def _both_ends(value: object) -> object:
@@ -43,8 +60,14 @@ def _web_address(url: str) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Typed = Annotated[str, StringConstraints(strip_whitespace=False), BeforeValidator(_text)]
 Url = Annotated[str, AfterValidator(_web_address)]
 Range = BeforeValidator(_both_ends)
+Choice = BeforeValidator(field_name)
+Site = Annotated[SiteName, Choice]
+Class = Annotated[QosClass, Choice]
+Words = Annotated[int, Field(ge=1, le=MOST_WORDS)]
+UploadSize = Annotated[Size, Field(le=LARGEST_UPLOAD)]
 
 
 class Signature(Settings):
@@ -60,10 +83,11 @@ class Signature(Settings):
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile(".*?".join(map(re.escape, self.url.split("*"))), re.IGNORECASE)
+        wildcards = "*".join(map(glob.escape, self.url.split("*")))
+        return re.compile(fnmatch.translate(f"*{wildcards}*"), re.IGNORECASE)
 
     def matches(self, method: str, url: str) -> bool:
-        return self.method in (None, method) and bool(self._pattern.search(url))
+        return self.method in (None, method) and bool(self._pattern.match(url))
 
 
 def _signature(value: object) -> object:
@@ -88,8 +112,8 @@ class Typing(Settings):
     """One of the texts in `text`, or so many made-up `words`."""
 
     into: Name
-    text: Annotated[Sequence[Annotated[str, BeforeValidator(_text)]], BeforeValidator(_listed)] = ()
-    words: Annotated[tuple[int, int], Range] | None = None
+    text: Annotated[Sequence[Typed], BeforeValidator(_listed)] = ()
+    words: Annotated[tuple[Words, Words], Range] | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -103,7 +127,7 @@ class Upload(Settings):
 
     into: Name
     file: Path | None = None
-    size: Annotated[tuple[Size, Size], Range] | None = None
+    size: Annotated[tuple[UploadSize, UploadSize], Range] | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -122,7 +146,7 @@ class Step(Settings):
     open: Name | None = None
     click: Name | None = None
     type: Typing | None = None
-    press: Literal["enter", "tab", "escape", "space"] | None = None
+    press: Annotated[Literal["enter", "tab", "escape", "space"], Choice] | None = None
     upload: Upload | None = None
     scroll: Annotated[tuple[int, int], Range] | None = None
     wait: Annotated[tuple[Duration, Duration], Range] | None = None
@@ -130,11 +154,6 @@ class Step(Settings):
     script: Name | None = None
     one_of: Sequence[Steps] | None = Field(None, min_length=1)
     shuffle: Sequence[Steps] | None = Field(None, min_length=1)
-
-    @field_validator("press", mode="before")
-    @classmethod
-    def _lower_case(cls, key: object) -> object:
-        return key.strip().lower() if isinstance(key, str) else key
 
     @field_validator("open")
     @classmethod
@@ -166,11 +185,11 @@ class Tab(Settings):
 
     name: Name | None = None
     application: Name | None = None
-    site: SiteName | None = None
+    site: Site | None = None
     url: Url | None = None
-    qos_class: QosClass = "web"
+    qos_class: Class = "web"
     services: Mapping[Name, Signatures] = {}  # the first that matches counts
-    service_classes: Mapping[Name, QosClass] = {}  # where they differ from `qos_class`
+    service_classes: Mapping[Name, Class] = {}  # where they differ from `qos_class`
     steps: Steps | None = None
     repeat: int | None = Field(None, ge=1)  # once, or for the plan's whole duration
 
@@ -194,8 +213,8 @@ class Tab(Settings):
 class LocalSite(Settings):
     """How a local site is served, where that is not its usual way."""
 
-    http: Annotated[Literal["1.1", "2", "3"] | None, BeforeValidator(_text)] = None
-    tls: Annotated[Literal["1.2", "1.3"] | None, BeforeValidator(_text)] = None
+    http: Annotated[Literal["1.1", "2", "3"], Choice] | None = None
+    tls: Annotated[Literal["1.2", "1.3"], Choice] | None = None
     revision: int = Field(0, ge=0)  # each has other sizes, as after a redesign
 
     @model_validator(mode="after")
@@ -218,19 +237,27 @@ class Browsing(Settings):
     """What a plan has in common with a browser in a scenario."""
 
     tabs: Sequence[Tab] = Field(min_length=1, max_length=50)
-    sites: Mapping[SiteName, LocalSite] = {}
-    contexts: Literal["separate", "shared"] = "separate"
-    service_labels: Literal["decryption", "time_threshold"] = "decryption"
+    sites: Mapping[Site, LocalSite] = {}
+    contexts: Annotated[Literal["separate", "shared"], Choice] = "separate"
+    service_labels: Annotated[Literal["decryption", "time_threshold"], Choice] = "decryption"
     time_threshold: Duration = Field(1, gt=0)
     episode_gap: Duration = Field(1, gt=0)
     patience: Duration = Field(20, gt=0)  # for a page or an element
     trust: Annotated[Sequence[Path], BeforeValidator(_listed)] = ()  # authorities' certificates
     browser_arguments: Annotated[Sequence[str], BeforeValidator(_listed)] = ()
 
-    @field_validator("service_labels", mode="before")
+    @field_validator("tabs", mode="before")
     @classmethod
-    def _spell(cls, rule: object) -> object:
-        return re.sub("[- ]", "_", rule.strip().lower()) if isinstance(rule, str) else rule
+    def _is_of_sane_size(cls, tabs: object) -> object:
+        """A few lines of YAML aliases can stand for millions of steps, or for themselves."""
+        level, count = [tabs], 0
+        for _ in range(DEEPEST):
+            level = list(islice(chain.from_iterable(map(_parts, level)), MOST_VALUES + 1))
+            if (count := count + len(level)) > MOST_VALUES:
+                raise ValueError(f"they hold over {MOST_VALUES:,} values; use repeat, or duration")
+        if level:
+            raise ValueError(f"they are nested over {DEEPEST} levels deep; flatten their steps")
+        return tabs
 
     @field_validator("tabs")
     @classmethod

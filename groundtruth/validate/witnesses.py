@@ -6,11 +6,10 @@ import polars as pl
 
 from flowtruth.flows.dataset import Dataset
 from flowtruth.flows.read_table import read_table
-from flowtruth.groundtruth.browser.files import PACKET_SERVICES, REQUESTS
+from flowtruth.groundtruth.browser.files import OWN, PACKET_SERVICES, REQUESTS
 from flowtruth.groundtruth.validate.expectations import Expectation, tabs_of
 
 PACKETS = "packets.parquet"  # a run's record of each packet
-OWN = "browser"  # the application of flows that serve no tab
 LEAST_PEERS, LEAST_MAJORITY = 5, 0.8
 
 _NAMES = pl.List(pl.String)

@@ -5,6 +5,9 @@ from flowtruth.groundtruth.browser.plan import Plan, Tab
 from flowtruth.sim.collect.plans import load_plan
 
 TAB = "tabs:\n- application: wiki\n  url: https://wiki.test/\n"
+ALIASES = "  - &s0 {wait: 1}\n" + "".join(
+    f"  - &s{n + 1} {{shuffle: [{f'*s{n}, ' * 30}]}}\n" for n in range(8)
+)
 
 
 def load(tmp_path, text, name="plan.yaml", **options):
@@ -44,6 +47,17 @@ def test_python_and_yaml_give_the_same_plan(tmp_path):
     assert load(tmp_path, source, "plan.py") == load(tmp_path, TAB + "  steps:\n  - Wait: 2s\n")
 
 
+def test_a_plan_as_notepad_saves_it_reads_like_the_clean_one(tmp_path):
+    clean = "tabs:\n- {site: chat, qos_class: voice}\ncontexts: shared\nsites: {chat: {http: 3}}\n"
+    saved = "\ufeff\n" + clean.title().replace("\n", "  \r\n\r\n")
+    assert load(tmp_path, saved) == load(tmp_path, clean)
+
+
+def test_text_is_typed_as_it_is_given():
+    tab = Tab(site="shop", steps=[{"type": {"into": "a", "text": " é "}}])
+    assert tab.steps[0].type.text == [" é "]
+
+
 def test_a_mistake_in_a_python_plan_is_named_with_its_line(tmp_path):
     with pytest.raises(FlowtruthError, match=r"plan\.py, line 2: NameError"):
         load(tmp_path, "import flowtruth\nplan = Plan()", "plan.py")
@@ -74,6 +88,9 @@ def test_an_address_to_open_may_be_relative(url):
     ("text", "message"),
     [
         ("tabs: []", "tabs"),
+        (TAB + "  steps: &a [one_of: [*a]]", "nested|itself"),
+        (TAB + "  steps:\n" + ALIASES, "over 200,000 values|alias"),
+        (TAB + "  steps: [upload: {into: a, size: 1GB}]", "size.* 200000000"),
         ("tabs:\n- url: https://a.test/", "give application and url"),
         ("tabs:\n- {application: a, url: 'file:///etc/passwd'}", "not a web address"),
         (TAB + "  steps:\n  - click: #send", "starts with # in quotes"),
@@ -82,6 +99,7 @@ def test_an_address_to_open_may_be_relative(url):
         (TAB + "  steps:\n  - open: file:///notes.txt", "not a web address"),
         (TAB + "  steps:\n  - wait: [1, 2, 3]", "the least and the most"),
         (TAB + "  steps:\n  - type: {into: a, text: no}", "in quotes"),
+        (TAB + "  steps:\n  - type: {into: a, text: 007}", "in quotes"),
         (TAB + "  steps:\n  - one_of: [{upload: {into: a, file: absent}}]", "there is no file"),
         (TAB + "  service_classes: {film: streaming}", "not one of its services"),
         (TAB + "- site: chat", "closed network"),
