@@ -96,8 +96,10 @@ class Sharer:
     def _decrypt(self, connection: Connection) -> Array:
         which = connection.packets
         records = self._packets.records[which]
-        is_source = np.isin(records["flow_id"], [id for id, src in connection.flows.items() if src])
-        is_up = (records["direction"] > 0) == is_source
+        is_up = records["direction"] > 0
+        for flow_id, is_source in connection.flows.items():
+            if not is_source:
+                is_up ^= records["flow_id"] == flow_id
         reading = read_connection(records, self._packets.payloads(which), is_up, self._keys)
         connection.http_version = reading.http_version
         bare = np.flatnonzero(records["payload_bytes"] == 0)

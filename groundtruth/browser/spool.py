@@ -18,12 +18,13 @@ from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.system import libc
 from flowtruth.flows.meter import Endpoints, Meter
 from flowtruth.flows.pcap_writer import PcapWriter
-from flowtruth.flows.records import ETHERNET, Frames
+from flowtruth.flows.records import ETHERNET, FRAME, Frames
 from flowtruth.flows.ring import Ring
 
 OFFLOADED_FRAME = 66_000
 RING_BYTES = 128 << 20
 READ_SECONDS = 0.02
+BATCH_BYTES = 1 << 18
 SPARE_BYTES = 32 << 20
 _PUNCH_HOLE = 3  # and keep the file's size
 
@@ -41,6 +42,7 @@ class Spool:
     def __init__(self, folder: Path, interface: str | None, frame: int = OFFLOADED_FRAME) -> None:
         self._stop, self._cipher = threading.Event(), AESGCM(AESGCM.generate_key(128))
         self._sizes: list[int] = []  # of the batches in the file
+        self._unwritten: list[Frames] = []
         with ExitStack() as stack:
             self._file = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
             try:
@@ -60,16 +62,22 @@ class Spool:
         self._stack.close()
 
     def _record(self) -> None:
-        while True:
+        """The ring is read often, and written in large batches, which `keep` is quicker with."""
+        size, last = 0, False
+        while not last:
             last = self._stop.wait(READ_SECONDS)
             while len(frames := self._ring.read()):
-                nonce, batch = len(self._sizes).to_bytes(12), pickle.dumps(frames)
-                rest = memoryview(sealed := self._cipher.encrypt(nonce, batch, None))
-                while rest:
-                    rest = rest[self._file.write(rest) :]
-                self._sizes.append(len(sealed))
-            if last:
-                return
+                self._unwritten.append(frames)
+                if (size := size + len(frames.data)) >= BATCH_BYTES:
+                    self._store(_joined(self._unwritten))
+                    self._unwritten, size = [], 0
+
+    def _store(self, frames: Frames) -> None:
+        nonce = len(self._sizes).to_bytes(12)
+        rest = memoryview(sealed := self._cipher.encrypt(nonce, pickle.dumps(frames), None))
+        while rest:
+            rest = rest[self._file.write(rest) :]
+        self._sizes.append(len(sealed))
 
     @property
     def failed(self) -> bool:
@@ -96,6 +104,8 @@ class Spool:
             self._free(self._file.tell())
             yield pickle.loads(batch)
         self._file.truncate(0)
+        if self._unwritten:
+            yield _joined(self._unwritten)
 
     def keep(self, capture: Path, lifetimes: Lifetimes) -> None:
         """A packet that crosses a bridge or a bond is seen on each interface, and kept once."""
@@ -120,6 +130,13 @@ class Spool:
                     ):
                         kept.append(frame)
                 _write(writer, frames.select(np.array(kept, np.int64)))
+
+
+def _joined(batches: list[Frames]) -> Frames:
+    index = np.concatenate([frames.index for frames in batches], dtype=FRAME)
+    starts = np.cumsum([0, *(len(frames.data) for frames in batches[:-1])])
+    index["offset"] += np.repeat(starts, list(map(len, batches)))
+    return Frames(np.concatenate([frames.data for frames in batches]), index)
 
 
 def _write(writer: PcapWriter, frames: Frames) -> None:

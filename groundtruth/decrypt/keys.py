@@ -22,19 +22,19 @@ class KeyLog:
                 )
             except ValueError:  # a comment, or a line that a crash cut short
                 continue
-        self._unclaimed = dict(self._connections)
+        self._unclaimed = {
+            id(each): each for each in self._connections.values() if "CLIENT_RANDOM" not in each
+        }
 
     def candidates(self, client_random: bytes = b"") -> list[Secrets]:
         """Where the ClientHello is itself encrypted, only trying tells which secrets fit."""
         if client_random in self._connections:
             return [self._connections[client_random]]
-        return [secrets for secrets in self._unclaimed.values() if "CLIENT_RANDOM" not in secrets]
+        return list(self._unclaimed.values())
 
     def claim(self, secrets: Secrets) -> None:
         """Spare later connections from trying these."""
-        self._unclaimed = {
-            key: each for key, each in self._unclaimed.items() if each is not secrets
-        }
+        self._unclaimed.pop(id(secrets), None)
 
 
 def expand_label(secret: bytes, label: str, length: int) -> bytes:
