@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.files import atomic, write_json, write_text
+from flowtruth.common.files import atomic, check_output, write_json, write_text
 from flowtruth.common.progress import Task, progress
 from flowtruth.flows.dataset import CAPTURE, Dataset, checksum
 from flowtruth.groundtruth.browser.files import is_real_browsing
@@ -19,11 +19,12 @@ from flowtruth.groundtruth.export.card import CARD, card
 from flowtruth.groundtruth.export.croissant import CROISSANT, croissant
 from flowtruth.groundtruth.export.description import About, Exported, Written
 from flowtruth.groundtruth.export.part import Part
+from flowtruth.groundtruth.export.read import read_export
 from flowtruth.groundtruth.export.registry import Format, exporter, find_formats, known_formats
 from flowtruth.groundtruth.export.splits import TEST, TRAIN
 from flowtruth.groundtruth.folders import named_datasets
 
-__all__ = ["Exported", "Part", "export", "exporter", "known_formats"]
+__all__ = ["Exported", "Part", "export", "exporter", "known_formats", "read_export"]
 
 AnyPath = str | os.PathLike[str]
 
@@ -55,7 +56,9 @@ def _check_place(out: Path, is_file: bool, datasets: Mapping[str, Dataset]) -> N
     for dataset in datasets.values():
         if out.resolve().is_relative_to(dataset.folder):
             raise FlowtruthError(f"{out} is inside the data set {dataset.folder}; write elsewhere")
-    if not is_file and out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if is_file:
+        check_output(out, (path for one in datasets.values() for path in one.folder.iterdir()))
+    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FlowtruthError(f"{out} is already there; name a new or empty folder")
 
 

@@ -6,8 +6,10 @@ from importlib.metadata import version
 
 import polars as pl
 
+from flowtruth.common.wording import printable
 from flowtruth.groundtruth.export.description import About, Exported, Written
 from flowtruth.groundtruth.export.part import UNLABELLED
+from flowtruth.groundtruth.export.splits import TEST, TRAIN
 
 CARD = "README.md"
 MOST_LABELS = 200
@@ -21,7 +23,7 @@ _SOURCES = {
 
 def _text(value: object) -> str:
     """A user's words, so that Markdown shows them and does nothing else."""
-    line = "".join(letter if letter.isprintable() else " " for letter in str(value))
+    line = printable(str(value))
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)", r"\\\g<0>", line)
 
 
@@ -40,7 +42,7 @@ def _bullets(sentences: Iterable[str]) -> str:
 def _labels(exported: Exported) -> str:
     label = pl.col(exported.label).cast(pl.String).fill_null(UNLABELLED).alias("label")
     counts = exported.table.group_by(label).agg(
-        **{split: (pl.col("split") == split).sum() for split in ("train", "test")}
+        **{split: (pl.col("split") == split).sum() for split in (TRAIN, TEST)}
     )
     rows = counts.sort("train", "label", descending=[True, False]).head(MOST_LABELS).rows()
     return _table((exported.label, f"train {exported.unit}", f"test {exported.unit}"), rows)

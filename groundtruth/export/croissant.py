@@ -11,6 +11,7 @@ from flowtruth.groundtruth.export.card import CARD
 from flowtruth.groundtruth.export.description import About, Exported, Written
 
 CROISSANT = "croissant.json"
+FORMAT_VERSION, VERSION_PREFIX = 1, "flowtruth/"
 Node = dict[str, Any]
 
 _TERMS = (
@@ -90,6 +91,7 @@ def croissant(exported: Exported, about: About, files: Sequence[Written]) -> Nod
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "schemaVersion": f"{VERSION_PREFIX}{FORMAT_VERSION}",
         "name": about.name,
         "description": " ".join([exported.summary(), *exported.treatment()]),
         "license": licence if "://" in licence else {"@type": "sc:CreativeWork", "name": licence},

@@ -110,7 +110,7 @@ class Source:
         return best["number"].to_numpy(), np.append(rows, -1)
 
     def packets(self, task: Task) -> Iterator[tuple[Frames, Array]]:
-        capture, shown = Capture(self.dataset.capture), 0
+        capture, before = Capture(self.dataset.capture), task.done
         pseudonyms = self.treatment.pseudonyms
         ends = [self.flows[end] for end in ("src_ip", "dst_ip")]
         pairs = np.hstack([pseudonyms.packed(end) for end in ends]) if pseudonyms else np.zeros(0)
@@ -125,8 +125,7 @@ class Source:
             if len(rows):
                 hidden = (pseudonyms, pairs[flow_rows]) if pseudonyms else None
                 yield cleaned(batch, self.treatment.payload, hidden), rows
-            task.advance(capture.bytes_read - shown)
-            shown = capture.bytes_read
+            task.done = before + capture.bytes_read
 
 
 @dataclass(frozen=True)

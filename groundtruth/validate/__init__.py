@@ -55,6 +55,25 @@ def _size(dataset: Dataset) -> int:
     return dataset.capture.stat().st_size if dataset.capture.is_file() else 0
 
 
+def _check_place(place: Path, inputs: Iterable[object]) -> None:
+    given = {
+        Path(item).expanduser().resolve() for item in inputs if isinstance(item, str | os.PathLike)
+    }
+    for name in (JSON, PAGE):
+        if (path := place.resolve() / name) in given:
+            raise FlowtruthError(f"the report would replace {path}; name another folder with --out")
+    make_folder(place)
+    if not os.access(place, os.W_OK):
+        raise FlowtruthError(f"cannot write in {place}; name another folder with --out")
+
+
+def _write_json(result: Validation, folder: Path) -> None:
+    """An old page may say otherwise, and an old file may be a link to one that is not ours."""
+    for name in (JSON, PAGE):
+        (folder / name).unlink(missing_ok=True)
+    write_json(folder / JSON, result.model_dump())
+
+
 def validate(
     folder: AnyPath,
     out: AnyPath | None = None,
@@ -70,15 +89,15 @@ def validate(
     """
     top = Path(folder).expanduser()
     datasets, place = named_datasets([top]), Path(out or top).expanduser()
+    inputs = [against, rules]
     if not isinstance(rules, Rules):
         rules = Rules() if rules is None else Rules.from_yaml(Path(rules).expanduser())
     reference = None if against is None else _reference(Path(against).expanduser())
-    make_folder(place)
-    if not os.access(place, os.W_OK):
-        raise FlowtruthError(f"cannot write in {place}; name another folder with --out")
+    _check_place(place, inputs)
     with progress("Validating", sum(map(_size, datasets.values())) or None) as task:
         audits = [audit(dataset, name, rules, task) for name, dataset in datasets.items()]
         _check_rules(rules, audits)
+        task.title = "Comparing services"
         distinct = comparisons.independent(audits)
         services, references = comparisons.services_of(distinct), []
         if against is not None and reference is not None:
@@ -94,8 +113,7 @@ def validate(
         result.ks_left_out = max(len(pairs) - comparisons.MOST_PAIRS, 0)
         for one in audits:
             if out is None and one.part.dataset != ".":
-                write_json(top / one.part.dataset / JSON, summarise([one]).model_dump())
-                (top / one.part.dataset / PAGE).unlink(missing_ok=True)  # it may say otherwise
-        write_json(place / JSON, result.model_dump())
+                _write_json(summarise([one]), top / one.part.dataset)
+        _write_json(result, place)
         write_report(result, top.resolve().name, services, references, place)
     return result

@@ -22,6 +22,7 @@ from flowtruth.groundtruth.validate.labels import LABELS, judged, try_swaps
 from flowtruth.groundtruth.validate.results import Finding, Part
 from flowtruth.groundtruth.validate.scan import Scan, scan
 
+MOST_APPLICATIONS = 2000
 TABLE = pl.Schema(
     {
         **dict.fromkeys(("flow_id", "start_ns", "bytes"), pl.Int64()),
@@ -104,6 +105,11 @@ def _check_labels(
     result: Audit, dataset: Dataset, flows: pl.DataFrame, episodes: pl.DataFrame, rules: Rules
 ) -> None:
     applications = pl.concat([flows["application"], episodes["application"]]).drop_nulls().unique()
+    if len(applications) > MOST_APPLICATIONS:
+        raise FlowtruthError(
+            f"{dataset.folder} has {len(applications):,} applications, and at most "
+            f"{MOST_APPLICATIONS:,} can be compared; put the finer names in the column `service`"
+        )
     expected = expectations(dataset.manifest, applications, rules)
     flows = witnesses.completed(flows, _SEEN)
     try:

@@ -129,9 +129,9 @@ def expectations(
     for app in _records(manifest.settings.get("traffic")):
         kinds.setdefault(str(app.get("name") or app.get("kind")), set()).add(str(app.get("kind")))
         kinds.setdefault("system", {"system"})
-    found = {}
+    found, tabs = {}, tabs_of(manifest)
     for application in applications:
-        hosts = [t.get("host") for t in tabs_of(manifest) if t.get("application") == application]
+        hosts = [t.get("host") for t in tabs if t.get("application") == application]
         sites = {site for host in hosts if host and (site := _site(str(host)))}
         called = {
             plain(application),
@@ -173,7 +173,7 @@ def judge(
     parts, own = [plain(part) for part in protocol.split(".")], expected[application]
     is_dns = parts[0] == DNS
     said = {DNS} if is_dns else set(parts) - CARRIERS
-    others = [other for name, other in expected.items() if name != application]
+    others = (other for name, other in expected.items() if name != application)
     if said & (own.called | (own.speaks or set())):
         return Judgement("agree", is_dns)
     if own.speaks is None:

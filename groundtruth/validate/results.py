@@ -1,9 +1,15 @@
 """What `validate` found. `validation.json` holds a `Validation`."""
 
-from typing import Literal
+import json
+import os
+from pathlib import Path
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.files import check_format_version
+from flowtruth.common.settings import naming_fields
 from flowtruth.groundtruth.checksums import State
 
 FORMAT_VERSION = 1
@@ -145,3 +151,17 @@ class Validation(BaseModel):
     shortcuts: list[Shortcut]
     ks: list[Comparison]
     ks_left_out: int = 0  # pairs of small services beyond the limit
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """What `validate` last wrote in a folder."""
+        path = Path(folder).expanduser() / JSON
+        try:
+            fields = dict(json.loads(path.read_bytes()))
+        except OSError as error:
+            raise FlowtruthError(f"cannot read {path}: {error.strerror}") from None
+        except (ValueError, TypeError) as error:
+            raise FlowtruthError(f"{path} is damaged: {error}") from None
+        check_format_version(path, fields.get("format_version"), FORMAT_VERSION)
+        with naming_fields(str(path)):
+            return cls.model_validate(fields)

@@ -7,6 +7,7 @@ import polars as pl
 from flowtruth.common.wording import percent, some
 from flowtruth.groundtruth.validate import composition, dpi
 from flowtruth.groundtruth.validate.audit import Audit
+from flowtruth.groundtruth.validate.expectations import CARRIERS, plain
 from flowtruth.groundtruth.validate.labels import LABELS
 from flowtruth.groundtruth.validate.results import (
     BlindSpot,
@@ -24,6 +25,7 @@ LEAST_AGREEMENT, LEAST_COVERAGE = 0.99, 0.999
 STRAY_VERDICTS = 2  # nDPI's own mistakes, which alone make no fault in a small data set
 RARE_FLOWS = 5
 MOST_REPEATED = 0.01
+UNKNOWN, GUESSED = "Unknown", " (guessed)"
 
 
 def _noted(rows: pl.DataFrame, reason: pl.Expr) -> list[NotedFlow]:
@@ -55,8 +57,8 @@ def _verdicts(flows: pl.DataFrame, column: str, reason: pl.Expr) -> Verdicts:
 
 def _ndpi(flows: pl.DataFrame) -> Ndpi:
     reason = pl.format("nDPI finds {}", "ndpi")
-    is_guess = ~pl.col("ndpi_sure") & (pl.col("ndpi") != "Unknown")
-    said = pl.col("ndpi") + pl.when(is_guess).then(pl.lit(" (guessed)")).otherwise(pl.lit(""))
+    is_guess = ~pl.col("ndpi_sure") & (pl.col("ndpi") != UNKNOWN)
+    said = pl.col("ndpi") + pl.when(is_guess).then(pl.lit(GUESSED)).otherwise(pl.lit(""))
     counts = flows.filter(~pl.col("is_dns")).group_by("application", said).len().drop_nulls()
     protocols: dict[str, dict[str, int]] = {}
     for application, protocol, count in counts.sort("len", "ndpi", descending=True).rows():
@@ -104,6 +106,16 @@ def _faults(result: Validation, audits: Sequence[Audit]) -> Iterator[tuple[str, 
             yield "duplicates", f"{name} has the same capture as {twin}"
 
 
+def _undescribed(result: Validation) -> Iterator[str]:
+    """Applications in which nDPI finds a protocol, with nothing to hold that against."""
+    for name, tally in result.ndpi.applications.items():
+        said = next(iter(result.ndpi.protocols.get(name, ())), UNKNOWN)
+        is_telling = said != UNKNOWN and not said.endswith(GUESSED)
+        is_judged = tally.agreement is not None or name in result.name_rules.applications
+        if is_telling and not is_judged and plain(said.partition(".")[0]) not in CARRIERS:
+            yield f"{name}: {said}"
+
+
 def _warnings(result: Validation) -> Iterator[tuple[str, str]]:
     if not result.flows:
         yield "coverage", "there are no flows"
@@ -117,6 +129,8 @@ def _warnings(result: Validation) -> Iterator[tuple[str, str]]:
         if tally.disagree:
             verdicts = tally.agree + tally.disagree
             yield check, f"{who} in {tally.disagree:,} of {verdicts:,} verdicts"
+    if undescribed := some(_undescribed(result)):
+        yield "ndpi", f"nDPI finds {undescribed}; list protocols in --rules to have them checked"
     packets = sum(part.packets_in_flows for part in result.datasets)
     if result.duplicates.packets > MOST_REPEATED * packets:
         yield "duplicates", f"{result.duplicates.packets:,} of {packets:,} packets are there twice"

@@ -22,11 +22,11 @@ def _metered(source: Source, part: Part) -> pl.DataFrame:
     ours = Meter(source.options, table=False)
     theirs = Meter(replace(source.options, features="cicflowmeter"))
     capture = Capture(source.dataset.capture)
-    flow_ids = [np.zeros(0, np.int64)]
+    flow_ids, before = [np.zeros(0, np.int64)], part.task.done
     for frames, step in ahead((frames, ours.feed(frames)) for frames in capture):
         flow_ids.append(step.packets["flow_id"][theirs.feed(frames).packets["first"]])
+        part.task.done = before + capture.bytes_read
     theirs.flush()
-    part.task.advance(capture.bytes_read)
     rows = source.flow_rows(np.concatenate(flow_ids))
     stored, shown = source.flows, source.table
     ends = "src_ip", "dst_ip"

@@ -1,5 +1,6 @@
 """pcapng in which each packet has a pcapML comment: `sample_id,label,key=value...`."""
 
+import mmap
 import os
 import struct
 from collections.abc import Sequence
@@ -118,10 +119,12 @@ def write_by_sample(parts: Sequence[Part]) -> None:
             file.flush()
             # Taking the space first makes a full disk an error, and not a crash.
             os.posix_fallocate(file.fileno(), 0, int(cursors[-1]))
-            out = np.memmap(file, np.uint8, "r+")
+            mapped = mmap.mmap(file.fileno(), 0)
+            out = np.frombuffer(mapped, np.uint8)
             for frames, rows in part.packets():
                 np.subtract.at(sizes, rows, comments.block_sizes(frames, rows))
                 if sizes[rows].min() < 0:
                     raise FlowtruthError("a capture changed while it was exported; try again")
                 given = frames.data, frames.index, rows, comments.text, comments.starts
                 pack_blocks(*given, 1000, rows, cursors, out)
+                mapped.madvise(mmap.MADV_DONTNEED)  # written pages are the file cache's now

@@ -68,11 +68,16 @@ def test_runs_merge_and_no_run_is_divided(runs, out, tmp_path):
         420,
     )
     assert not set(train["run"]) & set(test["run"])
-    for kind in ("csv", "arff"):
-        columns = "flow_id", "application", "payload_sizes"
-        assert (
-            read_table(out / f"train.{kind}").select(columns).rows() == train.select(columns).rows()
-        )
+    columns = "flow_id", "application", "payload_sizes"
+    assert read_table(out / "train.csv").select(columns).rows() == train.select(columns).rows()
+    arff = read_table(out / "train.arff")
+    assert arff.columns == [
+        "protocol",
+        "duration_us",
+        *train[:, "packets":"bwd_cwr_packets"].columns,
+        "application",
+    ]
+    assert arff["bytes", "application"].rows() == train["bytes", "application"].rows()
     assert "\n=rare" not in (
         text := (out / "train.csv").read_text() + (out / "test.csv").read_text()
     )
@@ -118,7 +123,7 @@ def test_captures_meter_to_the_exported_table(out):
 @pytest.mark.skipif(not (WEKA.exists() and shutil.which("java")), reason="Weka is not installed")
 def test_weka_trains_on_one_split_and_tests_on_the_other(out):
     files = "-t", out / "train.arff", "-T", out / "test.arff"
-    command = ["java", "-cp", WEKA, "weka.classifiers.rules.ZeroR", *files]
+    command = ["java", "-cp", WEKA, "weka.classifiers.trees.J48", *files]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "Total Number of Instances              140" in done.stdout, done.stderr
     assert "ssh_session" in done.stdout
@@ -289,6 +294,26 @@ def test_an_altered_data_set_is_not_exported(tmp_path, name, kind):
 def test_a_users_mistakes(runs, path, options, message):
     with pytest.raises(FlowtruthError, match=message):
         export(runs, runs / path, **options)
+
+
+def test_a_file_that_a_data_set_links_to_is_not_overwritten(tmp_path):
+    table = made.run_arm(tmp_path / "d") / "flows.parquet"
+    table.symlink_to(table.rename(tmp_path / "kept.parquet"))
+    with pytest.raises(FlowtruthError, match="would replace the input"):
+        export(tmp_path / "d", tmp_path / "kept.parquet")
+
+
+def test_odd_names_stay_text(tmp_path):
+    name, top = 'Zoë\'s "app", 100%', tmp_path / "my runs [é*]"
+    for seed in (1, 2):
+        flows = [(made.udp(1000, 7, [b"x" * seed]), {"application": name})]
+        made.write(top / f"=run '{seed}'", flows, scenario=name, seed=seed)
+    out = export(top, tmp_path / "the {out} [é*]", ALL).path
+    for kind in ("csv", "parquet", "arff", "cicflowmeter.csv"):
+        assert name in read_table(out / f"test.{kind}").row(0)
+    assert (out / "test.csv").read_text().splitlines()[1].startswith("'=run '")
+    assert '0,Zoë\'s "app"%2C 100%25,'.encode()[1:] in (out / "test.pcapng").read_bytes()
+    assert f"| {name} | 1 | 1 |" in (out / "README.md").read_text()
 
 
 def test_another_package_adds_a_format(runs, tmp_path, monkeypatch, cli):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import polars as pl
 import pytest
@@ -208,3 +209,30 @@ def test_a_damaged_manifest_is_a_fault_and_the_others_are_still_checked(tmp_path
     result = validate(tmp_path)
     assert [(f.dataset, f.file) for f in result.faults] == [("other", "manifest.json")]
     assert result.flows == 70
+
+
+def test_the_report_replaces_no_input_and_follows_no_link(tmp_path):
+    folder = made.run_arm(tmp_path / "d")
+    (folder / "validation.html").symlink_to("flows.parquet")
+    (rules := folder / "validation.json").write_text("{}")
+    with pytest.raises(FlowtruthError, match="would replace"):
+        validate(folder, rules=rules)
+    table = (folder / "flows.parquet").read_bytes()
+    assert validate(folder).passed
+    assert (folder / "flows.parquet").read_bytes() == table
+
+
+def test_a_program_of_the_users_is_checked_once_its_protocol_is_given(tmp_path):
+    flows = [(made.tcp(1000, 22, made.SSH), {"application": "backup"})]
+    folder = made.write(tmp_path / "d", flows)
+    hint = "nDPI finds backup: SSH; list protocols in --rules to have them checked"
+    assert hint in map(str, validate(folder).warnings)
+    ruled = validate(folder, rules=Rules(protocols={"backup": "ssh"}))
+    assert ruled.ndpi.agree == 1
+    assert hint not in map(str, ruled.warnings)
+
+
+def test_too_many_applications_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.modules[audit.__module__], "MOST_APPLICATIONS", 4)
+    with pytest.raises(FlowtruthError, match="has 5 applications"):
+        validate(made.run_arm(tmp_path / "d"))
