@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from flowtruth.sim.stage import Stage
 
 Words = str | tuple[str, ...]
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(client|server|port|seconds)\}")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(client|server|port|seconds|seed)\}")
 
 
 class Command(OwnTraffic):
@@ -76,6 +76,7 @@ class Command(OwnTraffic):
             "server": stage.server.address,
             "port": str(port),
             "seconds": f"{stage.seconds:.10g}",
+            "seed": str(stage.rng.getrandbits(31)),
         }
         words = ("sh", "-c", command) if isinstance(command, str) else command
         filled = [_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in words[1:]]
