@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from ipaddress import ip_address
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.errors import FlowtruthError, RunError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,7 +49,7 @@ def remote_map(
 ) -> Iterator[tuple[T, R]]:
     """Each item with its result, as they finish. A lost worker's items go to the others."""
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError:
         raise FlowtruthError("--scheduler needs Dask; install flowtruth[dask]") from None
     try:
@@ -62,5 +63,11 @@ def remote_map(
             raise FlowtruthError(f"the scheduler at {address} has no workers; start `dask worker`")
         waiting = {client.submit(function, item, pure=False): item for item in items}
         for future in as_completed(list(waiting), loop=client.loop):
-            yield waiting.pop(future), future.result()
+            try:
+                result = future.result()
+            except KilledWorker:
+                raise RunError("one task killed several workers; give them more memory") from None
+            except CancelledError:
+                raise RunError(f"the scheduler at {address} is gone; start it again") from None
+            yield waiting.pop(future), result
             future.release()

@@ -13,7 +13,7 @@ from flowtruth.common.wording import ABSENT, percent
 from flowtruth.flows.write_table import write_table
 from flowtruth.sim.report.latex import tabular
 from flowtruth.sim.report.verdict import SUBJECTS, focus_class
-from flowtruth.sim.report.wording import classes_of, mixture, number
+from flowtruth.sim.report.wording import classes_of, grouped, mixture, number
 from flowtruth.sim.results import ArmResults, ClassResults, Results
 
 MOST_MIXED = 20  # of each arm; results.json has them all
@@ -41,15 +41,6 @@ _UNITS = {"ms": "ms", "s": "s", "mbps": "Mbit/s", "kbps": "kbit/s", "mb": "MB", 
 _WORDS = {"mos": "MOS", "rtt": "RTT", "dns": "DNS"}
 
 
-def _grouped(rows: Iterable[list[str]]) -> list[list[str]]:
-    """Name each group in its first row only."""
-    shown, last = [], None
-    for name, *rest in rows:
-        shown.append([name if name != last else "", *rest])
-        last = name
-    return shown
-
-
 def _by_class_and_arm(results: Results) -> list[tuple[str, str, ClassResults]]:
     return [
         (name, arm_name, arm.classes[name])
@@ -75,7 +66,7 @@ def classes(results: Results) -> Table:
         [name, arm, f"{row.flows:,}", *(number(getattr(row, field)) for field in _CLASS_COLUMNS)]
         for name, arm, row in _by_class_and_arm(results)
     )
-    return Table(["Class", "Arm", "Flows", *_CLASS_COLUMNS.values()], _grouped(rows), labels=2)
+    return Table(["Class", "Arm", "Flows", *_CLASS_COLUMNS.values()], grouped(rows), labels=2)
 
 
 def _measure_title(name: str) -> str:
@@ -108,7 +99,7 @@ def experience(results: Results) -> Table:
         for name, measures in felt.items()
         for measure, values in measures.items()
     )
-    return Table(["Application", "Measure", *results.arms], _grouped(rows), labels=2)
+    return Table(["Application", "Measure", *results.arms], grouped(rows), labels=2)
 
 
 def _mark_name(dscp: int) -> str:
@@ -137,7 +128,7 @@ def marks(results: Results) -> Table:
         if arm in SUBJECTS or _other_marks(row)
     )
     head = ["Class", "Arm", "Policy's mark", "Arrived with it", "Arrived with another"]
-    return Table(head, _grouped(rows), labels=3)
+    return Table(head, grouped(rows), labels=3)
 
 
 def services(results: Results) -> Table:
@@ -152,7 +143,7 @@ def services(results: Results) -> Table:
         for row, arm in sorted(found, key=lambda pair: (pair[0].application, pair[0].service))
     )
     head = ["Service", "Arm", "Requests", "Mbit/s", "Request p50 (ms)", "Request p95 (ms)"]
-    return Table(head, _grouped(rows), labels=2)
+    return Table(head, grouped(rows), labels=2)
 
 
 def mixed(results: Results) -> Table:
@@ -170,7 +161,7 @@ def mixed(results: Results) -> Table:
         for row in sorted(arm.mixed_connections, key=lambda row: not row.rules_differ)[:MOST_MIXED]
     )
     head = ["Arm", "Flow", "Server", "Services, by bytes", "Rules differ", "MB"]
-    return Table(head, _grouped(rows), labels=5)
+    return Table(head, grouped(rows), labels=5)
 
 
 def checks(arm: ArmResults) -> Table:

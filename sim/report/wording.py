@@ -54,3 +54,12 @@ def classes_of(results: Results) -> list[str]:
 def mixture(connection: MixedConnection) -> str:
     total = sum(connection.service_bytes.values())
     return some(f"{name} {percent(n / total)}" for name, n in connection.service_bytes.items())
+
+
+def grouped(rows: Iterable[list[str]]) -> list[list[str]]:
+    """Name each group in its first row only."""
+    shown, last = [], None
+    for name, *rest in rows:
+        shown.append([name if name != last else "", *rest])
+        last = name
+    return shown

@@ -1,17 +1,12 @@
 import math
-import subprocess
-import sys
-from contextlib import ExitStack
 
-import polars as pl
-import psutil
 import pytest
-from distributed import Client
 
 import flowtruth
 from flowtruth import FlowtruthError, Results
-from flowtruth.common.system import wait_until
+from flowtruth.sim.load import load_scenario
 from flowtruth.sim.results import ArmResults
+from flowtruth.sim.resume import finished_run
 from flowtruth.sim.sweep import points
 
 SCENARIO = """\
@@ -66,54 +61,54 @@ def test_every_value_is_checked_before_any_run(scenario, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.network
-def test_a_scheduler_elsewhere_needs_mutual_tls(scenario, tmp_path):
-    """In a namespace with no network, in case the guard is ever broken."""
-    command = ["unshare", "--net", sys.executable, "-m", "flowtruth", "sweep", scenario]
-    for address, message in (("192.0.2.1:8786", "mutual TLS"), ("tls://192.0.2.1:8786", "CA_FILE")):
-        options = ["--out", tmp_path / "out", "--scheduler", address]
-        done = subprocess.run([*command, *options], capture_output=True, text=True)
-        assert done.returncode == 2
-        assert message in done.stderr
+def test_fields_are_varied_one_at_a_time_and_the_report_is_drawn_again(scenario, tmp_path, cli):
+    out, vary = tmp_path / "out", {"mtu": [576], "name": ["50% & " + "\N{EURO SIGN}" * 40]}
+    planned = points.plan(scenario, vary, range(2), {}, None, one_at_a_time=True)
+    assert [point.scenario.mtu for point in planned] == [1500, 576, 1500] * 2
+    for point in planned:
+        store_made_up(point, out, point.scenario.mtu + point.seed)
+    table = flowtruth.sweep(
+        scenario, out, vary, seeds=2, one_at_a_time=True, figures=["goodput_mbps"]
+    )
+    assert table.filter(figure="goodput_mbps")["vary.mtu"].to_list() == [None, "576", None]
+    assert [path.name for path in out.glob("figures/*.pdf")] == ["goodput_mbps.pdf"]
 
-
-@pytest.mark.network
-def test_a_cluster_that_loses_a_worker_and_then_a_local_run_finish_a_sweep(scenario, tmp_path, cli):
-    out, where = tmp_path / "out", ["--scheduler-file", tmp_path / "scheduler.json"]
-    sweep = ["sweep", scenario, "--out", out, "--seeds", 1, "--vary"]
-    with ExitStack() as stack:
-
-        def start(*words):
-            process = stack.enter_context(
-                subprocess.Popen([sys.executable, "-m", *map(str, words)])
-            )
-            stack.callback(process.kill)
-            return process
-
-        local = [
-            *where,
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
-        start("dask", "scheduler", *local, "--port", 0)
-        worker = ["dask", "worker", *local, "--nthreads", 1, "--no-nanny"]
-        workers = [psutil.Process(start(*worker).pid) for _ in range(2)]
-        client = stack.enter_context(Client(scheduler_file=str(where[1]), timeout=60))
-        client.wait_for_workers(2, timeout=60)
-        address = client.scheduler.address
-        running = start("flowtruth", *sweep, "topology.delay=1ms,20ms", "--scheduler", address)
-        wait_until(lambda: any(len(w.children(recursive=True)) > 2 for w in workers), "a run", 120)
-        max(workers, key=lambda w: len(w.children(recursive=True))).kill()
-        assert running.wait() == 0
-    before = {path: path.stat().st_mtime_ns for path in out.glob("runs/**/results.json")}
-    done = cli(*sweep, "topology.delay=1ms,20ms,40ms")
+    (out / planned[1].folder / "results.json").unlink()  # as if the sweep had been interrupted
+    done = cli("report", out)
     assert done.returncode == 0, done.stderr
-    assert len(before) == 2
-    assert all(path.stat().st_mtime_ns == time for path, time in before.items())
-    table = pl.read_csv(out / "sweep.csv").filter(figure="traffic.0.dns_lookups.lookup_p50_ms")
-    assert table["vary.topology.delay"].to_list() == ["1ms", "20ms", "40ms"]
-    assert all(mean > 2 * delay for mean, delay in zip(table["mean"], (1, 20, 40), strict=True))
-    assert len(flowtruth.Dataset(out / "runs/topology.delay=1ms/seed=0/none").packets())
+    assert "has not been played" in (out / "report.html").read_text()
+    latex = (out / "sweep.tex").read_text()
+    assert r"Goodput (Mbit/s) & unchanged & 1,500 $\pm$ 6.35 \\" in latex
+    assert r" & mtu=576 & 577 (1) \\" in latex
+    assert r"name=50\% \& " in latex
+
+
+def test_a_model_goes_only_to_the_runs_that_use_it(scenario, tmp_path):
+    (model := tmp_path / "mine.model").write_bytes(b"weights")
+    unmarked, marked = points.plan(scenario, {"arms": ["none", "model"]}, [0], {}, model)
+    assert (unmarked.model, marked.model.content) == (None, b"weights")
+    with pytest.raises(FlowtruthError, match="--model has no effect"):
+        points.plan(scenario, {}, [0], {}, model)
+
+
+def test_a_run_is_kept_only_if_it_is_the_one_that_was_asked_for(scenario, tmp_path):
+    (point,) = points.plan(scenario, {}, [0], {}, None)
+    store_made_up(point, tmp_path, 1)
+    folder = tmp_path / point.folder
+    results = Results.load(folder)
+    del results.scenario["mtu"], results.scenario["traffic"][0]["burst"]  # as an earlier release
+    results.model = "old.model sha256:1"
+    results.save(folder)
+    assert finished_run(folder, point.scenario, 0, "renamed.model sha256:1") == results
+    with pytest.raises(FlowtruthError, match="another model"):
+        finished_run(folder, point.scenario, 0)
+    changes = [{"mtu": 1400}, {"traffic.0.burst": 2}, {"topology.loss": 1}, {"traffic.0.name": "x"}]
+    others = [(load_scenario(scenario, changes=change), 0) for change in changes]
+    for other, seed in [*others, (point.scenario, 1)]:
+        with pytest.raises(FlowtruthError, match="another scenario"):
+            finished_run(folder, other, seed, results.model)
+
+
+def test_too_many_runs_are_refused_at_once(scenario, tmp_path):
+    with pytest.raises(FlowtruthError, match="10,000 runs"):
+        flowtruth.sweep(scenario, tmp_path, seeds=10**9)

@@ -9,7 +9,7 @@ from selenium.webdriver.common.by import By
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.page import figure_style
-from flowtruth.sim.report import decisions, figures, write_report
+from flowtruth.sim.report import decisions, figures, tables, write_report
 from flowtruth.sim.report.series import read_series, read_timeline
 
 ODD = "=<script>document.title='x'</script> $\\frac{$ 日本"
@@ -151,3 +151,15 @@ def test_a_folder_that_is_no_whole_run_is_refused(tmp_path, make_results, write_
     (tmp_path / "none/packets.parquet").write_text("cut")
     with pytest.raises(FlowtruthError, match=r"cannot read .*packets\.parquet"):
         write_report(tmp_path)
+
+
+def test_latex_keeps_names_as_text_and_names_an_arm_that_cannot_be_trusted(tmp_path, make_results):
+    results = make_results(none=120, model=1.5)
+    results.arms["model"].trusted = False
+    results.arms["none"].classes["[a]_&\\input{x}\n<"] = results.arms["none"].classes["bulk"]
+    tables.write_latex(results, tmp_path)
+    arms, classes = ((tmp_path / f"{name}.tex").read_text() for name in ("arms", "classes"))
+    assert r"Voice queueing delay, p95 (ms) & 120 & 1.50 \\" in arms
+    assert r"Bytes in the right class & -- & \textgreater{}99.9\% \\" in arms
+    assert r"{[}a]\_\&\textbackslash{}input\{x\} \textless{} & none & " in classes
+    assert all("a self-check failed: model." in text for text in (arms, classes))

@@ -1,0 +1,99 @@
+"""Plays a sweep's runs, on this machine or on a Dask cluster."""
+
+import fcntl
+import itertools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from flowtruth.common.cluster import remote_map
+from flowtruth.common.errors import RunError
+from flowtruth.common.files import atomic
+from flowtruth.sim import sandbox
+from flowtruth.sim.run import run
+from flowtruth.sim.sweep.points import Point
+
+CORES_PER_RUN = 2
+_LOCKS = Path("/run/flowtruth-sweeps")
+
+Outcomes = Iterator[tuple[Point, str | None]]  # each run as it ends, and why it failed, if it did
+
+
+def here(points: Sequence[Point], out: Path) -> Outcomes:
+    pool = ThreadPoolExecutor(_runs_at_once())
+    waiting = {pool.submit(_play, point, out): point for point in points}
+    try:
+        for future in as_completed(waiting):
+            yield waiting[future], future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        sandbox.end_all()
+
+
+def on_cluster(points: Sequence[Point], out: Path, scheduler: str) -> Outcomes:
+    for point, outcome in remote_map(scheduler, _play_remotely, points):
+        if isinstance(outcome, str):
+            yield point, outcome
+        else:
+            _store(outcome, out / point.folder)
+            yield point, None
+
+
+def _runs_at_once() -> int:
+    return max(len(os.sched_getaffinity(0)) // CORES_PER_RUN, 1)
+
+
+@contextmanager
+def _cores() -> Iterator[None]:
+    """Wait for a turn on this machine, whichever sweep or worker has the others."""
+    _LOCKS.mkdir(mode=0o700, exist_ok=True)
+    for slot in itertools.cycle(range(_runs_at_once())):
+        with (_LOCKS / str(slot)).open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.1)
+                continue
+            yield
+            return
+
+
+def _play(point: Point, out: Path) -> str | None:
+    sandbox.require_root()
+    with _cores(), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        model, folder = None, out / point.folder
+        if point.model:
+            model = Path(scratch, point.model.name)
+            model.write_bytes(point.model.content)
+        try:
+            run(point.scenario, folder, seed=point.seed, model=model, overwrite=True, report=False)
+        except RunError as error:
+            return str(error)
+    return None
+
+
+def _play_remotely(point: Point) -> str | dict[str, bytes]:
+    """On a worker: the run's files, or why it failed."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        folder = Path(scratch, point.folder)
+        return _play(point, Path(scratch)) or {
+            str(path.relative_to(folder)): path.read_bytes()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+
+
+def _store(files: Mapping[str, bytes], place: Path) -> None:
+    with atomic(place) as folder:
+        for name, content in files.items():
+            if not (folder / name).resolve().is_relative_to(folder):
+                raise RunError(f"a worker sent a file for {name}, outside the run's folder")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(place)  # an unfinished run
