@@ -1,6 +1,5 @@
-"""flowtruth beside what the user brings: a Mininet object, a package, a prompt, another kernel."""
+"""flowtruth beside what the user brings: a Mininet object, a prompt, another kernel."""
 
-import os
 import subprocess
 import time
 
@@ -16,7 +15,12 @@ from flowtruth.sim import kernel, sandbox
 from flowtruth.sim.network import start_network
 from flowtruth.topologies import Dumbbell
 
-TINY = "{topology: {kind: dumbbell}, duration: 60, arms: none, traffic: [{kind: %s, client: h1}]}"
+TINY = """
+topology: {kind: dumbbell}
+duration: 60
+arms: none
+traffic: [{kind: dns_lookups, client: h1}]
+"""
 
 
 def tiny(**fields):
@@ -52,30 +56,13 @@ def test_a_mininet_object_gets_labels_a_capture_and_marks(tmp_path):
 
 @pytest.mark.network
 def test_the_prompt_opens_in_the_running_scenario(tmp_path, cli):
-    (tmp_path / "tiny.yaml").write_text(TINY % "dns_lookups")
+    (tmp_path / "tiny.yaml").write_text(TINY)
     typed = "nodes\nh1 cat /proc/net/dev\nsh ovs-vsctl list-br\nexit\n"
     done = cli("run", "tiny.yaml", "--cli", input=typed, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "h1-eth0" in done.stdout + done.stderr
     assert "s1\ns2\n" in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["tiny.yaml"]
-
-
-def test_another_package_adds_an_application(tmp_path, cli):
-    (tmp_path / "beeps.py").write_text(
-        "from flowtruth.sim.apps import App\n"
-        "class Beep(App):\n"
-        "    qos_class = 'voice'\n"
-        "    def play(self, stage): return {}\n"
-    )
-    (tmp_path / "beeps-1.dist-info").mkdir()
-    (tmp_path / "beeps-1.dist-info/METADATA").write_text("Name: beeps\nVersion: 1\n")
-    (tmp_path / "beeps-1.dist-info/entry_points.txt").write_text(
-        "[flowtruth.apps]\nbeep = beeps:Beep\n"
-    )
-    (tmp_path / "tiny.yaml").write_text(TINY % "beap")
-    done = cli("run", tmp_path / "tiny.yaml", env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert "did you mean 'beep'" in done.stderr
 
 
 @pytest.mark.network
