@@ -95,7 +95,7 @@ class Scenario(Settings):
     traffic: Sequence[Annotated[apps.App, BeforeValidator(_to_app), PlainSerializer(_from_app)]] = (
         Field(min_length=1, max_length=1000)
     )
-    name: str | None = None  # the file's name by default
+    name: str | None = Field(None, coerce_numbers_to_str=True)  # the file's name by default
     arms: Sequence[Arm] = Field(("none", "ports", "model", "oracle"), min_length=1)
     policy: Policy = Field(default_factory=Policy)
     mistakes: Mistakes = Field(default_factory=Mistakes)
@@ -117,6 +117,11 @@ class Scenario(Settings):
     @classmethod
     def _spell(cls, value: object) -> object:
         return field_name(value) if isinstance(value, str) else value
+
+    @field_validator("ip_version", mode="before")
+    @classmethod
+    def _spell_version(cls, value: object) -> object:
+        return {"4": 4, "6": 6}.get(field_name(value).removeprefix("ipv"), value)
 
     @field_validator("policy", mode="before")
     @classmethod

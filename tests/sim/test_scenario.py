@@ -42,6 +42,7 @@ def test_yaml_and_python_give_the_same_scenario(tmp_path):
         YAML.encode("utf-16"),
         YAML.replace("duration", "Duration").replace("voice_call", "VoiceCall"),
         YAML.replace("20Mbit", "20 Mbps").replace("30s", "030").replace("\n", "  \n\n"),
+        YAML + "IP version: IPv4\nname: 2027\ndatapath: User\narms: None, Ports, Model, Oracle,",
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, saved):
@@ -143,3 +144,43 @@ def test_what_is_stored_and_what_is_built_follow_the_topology():
     fast = slow.model_copy(update={"topology": plain_topology(bw=50)})
     assert fast.layout.hosts["h1"].uplink.shape.rate == 50e6
     assert fast.model_dump(mode="json")["topology"]["links"]["h1-eth0"]["rate"] == "50Mbit"
+
+
+def test_set_reaches_into_mappings_and_refuses_changes_that_overlap(tmp_path):
+    changes = {"arms": "mistaken", "Mistakes.wrong.Voice": "Bulk"}
+    assert load(tmp_path, YAML, **changes).mistakes.wrong == {"voice": "bulk"}
+    for overlap in (
+        {"topology": {"kind": "dumbbell"}, "topology.rate": "5Mbit"},
+        {"topology.rate": "5Mbit", "topology": {"kind": "dumbbell"}},
+        {"duration": 8, "Duration": 9},
+    ):
+        with pytest.raises(FlowtruthError, match="given twice"):
+            load(tmp_path, YAML, **overlap)
+
+
+def test_a_policy_file_is_found_beside_the_scenario(tmp_path):
+    (tmp_path / "my policy.yaml").write_text("confidence_floor: 0.7")
+    assert load(tmp_path, YAML + "policy: my policy.yaml").policy.confidence_floor == 0.7
+
+
+def test_a_script_draws_its_scenario_from_the_seed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from flowtruth.sim.command import run_script\n"
+        "def scenario(seed): raise SystemExit(seed)\n"
+        "run_script(scenario)\n"
+    )
+    assert subprocess.run([sys.executable, tmp_path / "mine.py", "--seed", "7"]).returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("topology", "message"),
+    [
+        ("kind: campus_tree, buildings: 1000000000", "buildings: .* from 1 to 100"),
+        ("kind: campus_tree, buildings: 10, clients: 60", "601 hosts; use at most 500"),
+        ("kind: leaf_spine, leaves: 60, spines: 60", "links; use at most 2,000"),
+        ("kind: access_link, bw: 5", "set `down` and `up`"),
+    ],
+)
+def test_a_topology_that_cannot_be_built_is_refused(tmp_path, topology, message):
+    with pytest.raises(FlowtruthError, match=message):
+        load(tmp_path, YAML.replace("kind: dumbbell, clients: 2, rate: 20Mbit", topology))
