@@ -1,6 +1,8 @@
 """The live path under load, beside a packet-in controller. Needs root.
 
-python benchmarks/live_load.py
+python benchmarks/live_load.py [replay]
+
+With `replay` it leaves out Open vSwitch and the packet-in controller, and needs no root.
 """
 
 import json
@@ -16,12 +18,13 @@ import numpy as np
 
 from flowtruth import Policy, Scenario, apps
 from flowtruth.classifier import judges
+from flowtruth.classifier.decision_log import DecisionLog
 from flowtruth.classifier.marker import Marker
 from flowtruth.classifier.policy import Treatment
 from flowtruth.classifier.rules import Rules, flow_marks
 from flowtruth.common.system import in_network, run
+from flowtruth.flows import ring
 from flowtruth.flows.native import Array
-from flowtruth.flows.records import ETHERNET, FRAME, Frames
 from flowtruth.sim import sandbox
 from flowtruth.sim.network import Network, start_network
 from flowtruth.topologies import Dumbbell
@@ -35,6 +38,19 @@ HEADER = np.dtype(
         *(("sport", ">u2"), ("dport", ">u2"), ("udp_length", ">u2"), ("udp_sum", ">u2")),
     ]
 )
+SNAP_LENGTH, BLOCK_FRAMES = 128, 25
+_ENTRY_FIELDS = {
+    "next": ("u4", ring.NEXT),
+    "seconds": ("u4", ring.SECONDS),
+    "nanoseconds": ("u4", ring.NANOSECONDS),
+    "captured": ("u4", ring.CAPTURED),
+    "length": ("u4", ring.LENGTH),
+    "mac": ("u2", ring.MAC),
+    "hardware": ("u2", ring.HARDWARE),
+    "headers": (HEADER, 80),
+    "payload": (f"V{SNAP_LENGTH - HEADER.itemsize}", 80 + HEADER.itemsize),
+}
+ENTRY = np.dtype(_ENTRY_FIELDS)
 PEER = """
 import sys
 sys.path.append(sys.argv[1])
@@ -43,8 +59,22 @@ run_apps("packet_in_app", "6653")
 """
 
 
-def batches(flows: Array, began_ns: int, gap_ns: int) -> Iterator[Frames]:
-    """As a ring would give them. Each flow has its own size, and a third of packets go back."""
+def ring_blocks(headers: Array, lengths: Array, times_ns: Array) -> Array:
+    """The memory of a ring into which the kernel has put these frames."""
+    entries = np.zeros(len(headers), ENTRY)
+    entries["next"], entries["mac"], entries["hardware"] = ENTRY.itemsize, 80, ring.ARPHRD_ETHER
+    entries["seconds"], entries["nanoseconds"] = np.divmod(times_ns, 10**9)
+    entries["headers"], entries["length"] = headers, lengths
+    entries["captured"] = np.minimum(lengths, SNAP_LENGTH)
+    blocks = np.zeros((len(headers) // BLOCK_FRAMES, ring.SMALLEST_BLOCK), np.uint8)
+    blocks.view("u4")[:, 2:5] = ring.STATUS_USER, BLOCK_FRAMES, 48
+    filled = entries.view(np.uint8).reshape(len(blocks), -1)
+    blocks[:, 48 : 48 + filled.shape[1]] = filled
+    return blocks.reshape(-1)
+
+
+def batches(flows: Array, began_ns: int, gap_ns: int) -> Iterator[Array]:
+    """Each flow has its own size, and a third of packets go back."""
     rng = np.random.default_rng(0)
     for at in range(0, len(flows), BATCH):
         flow = flows[at : at + BATCH]
@@ -53,30 +83,32 @@ def batches(flows: Array, began_ns: int, gap_ns: int) -> Iterator[Frames]:
         headers["type"], headers["version"], headers["protocol"] = 0x0800, 0x4500, 17
         headers["length"], headers["udp_length"] = sizes + 28, sizes + 8
         client, server = (10 << 24) + 256 + flow, (10 << 24) + 1
-        headers["src"], headers["dst"] = (
-            np.where(back, server, client),
-            np.where(back, client, server),
-        )
+        headers["src"] = np.where(back, server, client)
+        headers["dst"] = np.where(back, client, server)
         headers["sport"] = headers["dport"] = 20_000
-        index = np.zeros(len(flow), FRAME)
-        index["offset"], index["link"] = np.arange(len(flow)) * HEADER.itemsize, ETHERNET
-        index["captured"], index["length"] = HEADER.itemsize, sizes + HEADER.itemsize
-        index["time_ns"] = began_ns + (at + np.arange(len(flow))) * gap_ns
-        yield Frames(headers.view(np.uint8), index)
+        times_ns = began_ns + (at + np.arange(len(flow))) * gap_ns
+        yield ring_blocks(headers, sizes + HEADER.itemsize, times_ns)
 
 
-def replay(marker: Marker, frames: Iterator[Frames]) -> float:
-    """CPU seconds for all that the live loop does but system calls."""
-    seconds = 0.0
-    for batch in frames:
-        began = time.process_time()
-        update = marker.feed(batch, int(batch.index["time_ns"][-1]))
-        json.dumps(update.marks), [json.dumps(entry) for entry in update.entries]
-        seconds += time.process_time() - began
+def replay(marker: Marker, rings: Iterator[Array]) -> float:
+    """CPU seconds for all that the live loop does, but for talking to the Ryu app."""
+    seconds, reader = 0.0, ring.Reader(SNAP_LENGTH)
+    with Path(os.devnull).open("w") as file:
+        log = DecisionLog(file)
+        for memory in rings:
+            began = time.process_time()
+            frames = reader.take(memory)
+            update = marker.feed(frames, int(frames.index["time_ns"][-1]))
+            json.dumps(update.marks)
+            log.add(0, update.entries)
+            log.confirm({0: update.now_ns})
+            seconds += time.process_time() - began
+            assert len(frames) == BATCH
     return seconds
 
 
 def replayed() -> float:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
     marker, now = Marker(judges.by_model(None, Policy()), Policy(), 10e9), time.time_ns()
     rng = np.random.default_rng(0)
     starts = np.repeat(np.arange(FLOWS), PACKETS_EACH)
@@ -131,8 +163,11 @@ def against_open_vswitch() -> float:
         return packet_in_speed(network)
 
 
-if __name__ == "__main__":
+def compare() -> None:
     theirs = sandbox.call(against_open_vswitch)
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
     ours = replayed()
     print(f"A packet-in app: {theirs:,.0f} packets a second, {ours / theirs:.0f} times fewer")
+
+
+if __name__ == "__main__":
+    (replayed if sys.argv[1:] == ["replay"] else compare)()

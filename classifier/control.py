@@ -78,7 +78,7 @@ def _keep_mending(
     def attempt(mend: Callable[[], str | None]) -> str | None:
         try:
             return mend()
-        except (RunError, OSError) as error:
+        except Exception as error:  # such as an interface that goes in mid-repair
             return str(error)
 
     def work() -> None:

@@ -62,7 +62,7 @@ def drain(ring: Array, cursors: Array, data: Array, index: Array) -> int:
     """Copy out the blocks that are ready, while there is room, and give them back."""
     cursor, count, to = cursors[0], 0, 0
     size = wide(cursor["block_bytes"])
-    while to + size <= len(data) and count + size // SMALLEST_ENTRY <= len(index):
+    while len(ring) and to + size <= len(data) and count + size // SMALLEST_ENTRY <= len(index):
         block = ring[cursor["block"] * size :]
         if not u8(block, BLOCK_STATUS) & STATUS_USER:
             break
@@ -82,6 +82,23 @@ def drain(ring: Array, cursors: Array, data: Array, index: Array) -> int:
     return count
 
 
+class Reader:
+    """Follows the kernel round a ring's memory."""
+
+    def __init__(self, snap_length: int) -> None:
+        self.block = max(SMALLEST_BLOCK, mmap.PAGESIZE, 1 << (snap_length + HEADROOM).bit_length())
+        self._cursor = np.array([(0, self.block, snap_length, 0)], CURSOR)
+        self._data = np.empty(max(BATCH_BYTES, self.block), np.uint8)
+        self._index = np.empty(len(self._data) // SMALLEST_ENTRY, FRAME)
+        _ = drain.code  # compiled before any packet can wait for it
+
+    def take(self, memory: Array) -> Frames:
+        """A copy of the frames that are ready."""
+        count = drain(memory, self._cursor, self._data, self._index)
+        index = self._index[:count].view(np.uint8).copy().view(FRAME)
+        return Frames(self._data[: self._cursor["copied"][0]].copy(), index)
+
+
 class Ring:
     """Captures on one interface, or on all if that is None.
 
@@ -99,13 +116,9 @@ class Ring:
         promiscuous: bool = False,
     ) -> None:
         self._interface, self._promiscuous = interface, promiscuous
-        block = max(SMALLEST_BLOCK, mmap.PAGESIZE, 1 << (snap_length + HEADROOM).bit_length())
-        blocks = max(size // block, 2)
-        self._cursor = np.array([(0, block, snap_length, 0)], CURSOR)
-        self._data = np.empty(max(BATCH_BYTES, block), np.uint8)
-        self._index = np.empty(len(self._data) // SMALLEST_ENTRY, FRAME)
+        self._reader = Reader(snap_length)
+        block, blocks = self._reader.block, max(size // self._reader.block, 2)
         self._received = self._drops = 0
-        _ = drain.code  # compiled before any packet can wait for it
         try:  # with protocol 0 it takes nothing until it is bound
             self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
         except PermissionError:
@@ -163,13 +176,12 @@ class Ring:
 
     def read(self, timeout: float = 0) -> Frames:
         """A copy of the frames that are ready, waiting up to `timeout` seconds for some."""
-        count = drain(self._ring, self._cursor, self._data, self._index)
-        if not count and (events := self._poll.poll(max(timeout, 0) * 1000)):
-            if events[0][1] & select.POLLERR:  # the interface went down; reading this clears it
-                self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-            count = drain(self._ring, self._cursor, self._data, self._index)
-        index = self._index[:count].view(np.uint8).copy().view(FRAME)
-        return Frames(self._data[: self._cursor["copied"][0]].copy(), index)
+        frames = self._reader.take(self._ring)
+        if len(frames) or not (events := self._poll.poll(max(timeout, 0) * 1000)):
+            return frames
+        if events[0][1] & select.POLLERR:  # the interface went down; reading this clears it
+            self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+        return self._reader.take(self._ring)
 
     @property
     def received(self) -> int:
@@ -193,7 +205,6 @@ class Ring:
     def close(self) -> None:
         self._read_statistics()
         self._ring = np.zeros(0, np.uint8)
-        self._data = self._data[:0]  # so that a late `read` cannot reach the unmapped ring
         self._socket.close()
 
     def __enter__(self) -> Self:

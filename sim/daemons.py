@@ -1,6 +1,7 @@
 """The privileged processes that make up an emulated network."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,6 +10,8 @@ from typing import Self
 
 from flowtruth.common.errors import RunError
 from flowtruth.common.system import favour, wait_until
+
+START_SECONDS = 180
 
 
 def log_tail(log: Path, lines: int = 15) -> str:
@@ -24,7 +27,11 @@ class Daemon:
         self.log = folder / f"{name}.log"
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
-                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"PYTHONFAULTHANDLER": "1"},
             )
 
     def __enter__(self) -> Self:
@@ -52,15 +59,17 @@ class Daemon:
             raise RunError(f"{self.name} ended with status {status}{log_tail(self.log)}")
 
     def wait_for(self, condition: Callable[[], object]) -> None:
-        def ready() -> object:
-            self.check()
-            return condition()
+        def over() -> object:
+            return self.process.poll() is not None or condition()
 
         try:
-            wait_until(ready, f"{self.name} to start", seconds=180)
+            wait_until(over, f"{self.name} to start", START_SECONDS)
         except RunError as error:
-            self.check()
-            raise RunError(f"{error}{log_tail(self.log)}") from None
+            self.process.send_signal(signal.SIGABRT)  # Python then logs where it was stuck
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(10)
+            raise RunError(f"{error}{log_tail(self.log, 40)}") from None
+        self.check()
 
     def finish(self) -> None:
         """Ask it to write its results and end."""

@@ -14,7 +14,7 @@ from flowtruth.common.settings import Delay, Percent, Rate, Settings, naming_fie
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9-]{0,8}")
 LONGEST_INTERFACE = 15  # Linux's limit, for NAME-ethNN
-MOST = {"hosts": 500, "switches": 200, "links": 1000}  # so that the capture's filter still fits
+MOST = {"hosts": 500, "switches": 128, "links": 1000}  # so that the capture's filter still fits
 _WIRING = ("node1", "node2", "port1", "port2", "params1", "params2", "cls", "use_htb", "key")
 
 

@@ -13,12 +13,14 @@ from typing import ClassVar
 import polars as pl
 import psutil
 import pytest
+from mininet.topo import Topo
 
 import flowtruth
 from flowtruth import Dataset, FlowtruthError, Results, Scenario, apps
 from flowtruth.common.system import python, run, wait_until
-from flowtruth.sim import sandbox
+from flowtruth.sim import daemons, sandbox, taps
 from flowtruth.sim.apps import App
+from flowtruth.sim.layout import MOST, lay_out
 from flowtruth.topologies import Dumbbell
 
 network = pytest.mark.network
@@ -175,6 +177,27 @@ def test_applications_can_import_from_a_checkout_that_is_closed_to_others(tmp_pa
         text=True,
     )
     assert done.stdout.startswith(str(tmp_path)), done.stderr
+
+
+def test_a_daemon_that_never_starts_shows_where_it_was_stuck(tmp_path, monkeypatch):
+    monkeypatch.setattr(daemons, "START_SECONDS", 0)
+    monkeypatch.chdir(tmp_path)
+    script = "import time\ndef stuck(): print('here', flush=True); time.sleep(60)\nstuck()"
+    with daemons.Daemon("slow", [sys.executable, "-c", script], tmp_path) as daemon:
+        wait_until(daemon.log.read_text, "its first line")
+        with pytest.raises(FlowtruthError, match=r"(?s)in vain for slow to start.*in stuck"):
+            daemon.wait_for(lambda: False)
+
+
+def test_the_capture_s_filter_fits_the_largest_topology(monkeypatch):
+    monkeypatch.setattr(socket, "if_nametoindex", len)
+    topo = Topo()
+    switches = [topo.addSwitch(f"s{number + 1}") for number in range(MOST["switches"])]
+    for number in range(MOST["links"]):
+        near = switches[number % len(switches)]
+        far = switches[(number + 1) % len(switches)]
+        topo.addLink(near, topo.addHost(f"h{number}") if number < MOST["hosts"] else far)
+    assert len(taps.watch_point(lay_out(topo))) <= 4096  # the kernel's limit
 
 
 def test_sizes_past_the_limits_are_refused_before_anything_runs(tmp_path):
