@@ -5,7 +5,6 @@ python benchmarks/live_load.py [replay]
 With `replay` it leaves out Open vSwitch and the packet-in controller, and needs no root.
 """
 
-import json
 import os
 import resource
 import socket
@@ -15,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import to_json
 
 from flowtruth import Policy, Scenario, apps
 from flowtruth.classifier import judges
@@ -99,7 +99,7 @@ def replay(marker: Marker, rings: Iterator[Array]) -> float:
             began = time.process_time()
             frames = reader.take(memory)
             update = marker.feed(frames, int(frames.index["time_ns"][-1]))
-            json.dumps(update.marks)
+            to_json(update.marks)
             log.add(0, update.entries)
             log.confirm({0: update.now_ns})
             seconds += time.process_time() - began

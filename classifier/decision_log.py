@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+from pydantic_core import to_json
 
 from flowtruth.classifier.policy import Treatment
 from flowtruth.flows.meter import Endpoints
@@ -32,8 +33,19 @@ SCHEMA = pl.Schema(
 def entry(
     time_ns: int, ends: Endpoints, verdict: str, treatment: Treatment, confidence: float
 ) -> dict[str, Any]:
-    decided = {"verdict": verdict, "qos_class": treatment.qos_class, "dscp": treatment.dscp}
-    return {"time_ns": time_ns, **ends._asdict(), **decided, "confidence": round(confidence, 4)}
+    return {
+        "time_ns": time_ns,
+        "confirmed_ns": None,
+        "src_ip": ends.src_ip,
+        "src_port": ends.src_port,
+        "dst_ip": ends.dst_ip,
+        "dst_port": ends.dst_port,
+        "protocol": ends.protocol,
+        "verdict": verdict,
+        "qos_class": treatment.qos_class,
+        "dscp": treatment.dscp,
+        "confidence": round(confidence * 1e4) / 1e4,
+    }
 
 
 class DecisionLog:
@@ -50,12 +62,12 @@ class DecisionLog:
 
     def confirm(self, answers: Mapping[int, int | None]) -> None:
         """Takes a table from request to the time of its confirmation, if any."""
-        lines = [
-            json.dumps(row | {"confirmed_ns": time_ns}) + "\n"
-            for request, time_ns in answers.items()
-            for row in self._waiting.pop(request, ())
-        ]
-        self._append("".join(lines).encode())
+        lines = []
+        for request, time_ns in answers.items():
+            for row in self._waiting.pop(request, ()):
+                row["confirmed_ns"] = time_ns
+                lines.append(to_json(row))
+        self._append(b"\n".join([*lines, b""]))
 
     def _append(self, data: bytes) -> None:
         """All or nothing, so that a full disk leaves no half line."""
@@ -70,4 +82,4 @@ class DecisionLog:
 
 
 def read_decisions(path: Path) -> pl.DataFrame:
-    return pl.DataFrame([json.loads(line) for line in path.read_text().splitlines()], SCHEMA)
+    return pl.DataFrame([json.loads(line) for line in path.read_bytes().splitlines()], SCHEMA)

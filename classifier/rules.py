@@ -6,8 +6,11 @@ import socket
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
+
+from pydantic_core import to_json
 
 from flowtruth.classifier.policy import Policy, Treatment
 from flowtruth.common.errors import RunError
@@ -25,26 +28,29 @@ class Disconnected(RunError):
     """The Ryu app is not there."""
 
 
+@cache
+def _fields(is_ipv6: bool, protocol: int) -> tuple[int, tuple[str, ...]]:
+    """The EtherType, and OpenFlow's names for what a flow's rule matches."""
+    ip = "ipv6" if is_ipv6 else "ipv4"
+    layers = filter(None, (ip, TRANSPORTS.get(protocol)))
+    ends = (f"{layer}_{end}" for layer in layers for end in ("src", "dst"))
+    return ETHER_TYPES[ip], ("eth_type", "ip_proto", *ends)
+
+
 def flow_marks(
     flow: FiveTuple, treatment: Treatment | None, seconds: int, switch_of: Mapping[str, int]
 ) -> list[Mark]:
     """A mark for each direction, on the sender's own switch if that is known. None removes them."""
-    ip, transport = "ipv6" if ":" in flow[0] else "ipv4", TRANSPORTS.get(flow[4])
+    one, one_port, other, other_port, protocol = flow
+    ether_type, names = _fields(":" in one, protocol)
     marks = []
-    for source, source_port, target, target_port in (flow[:4], (*flow[2:4], *flow[:2])):
-        match = {
-            "eth_type": ETHER_TYPES[ip],
-            "ip_proto": flow[4],
-            f"{ip}_src": source,
-            f"{ip}_dst": target,
-        }
-        if transport:
-            match[f"{transport}_src"], match[f"{transport}_dst"] = source_port, target_port
+    for ends in ((one, other, one_port, other_port), (other, one, other_port, one_port)):
+        match = dict(zip(names, (ether_type, protocol, *ends), strict=False))
         mark: Mark = {"match": match, "dscp": None}
         if treatment:
-            mark |= {"dscp": treatment.dscp, "meter": treatment.meter, "seconds": seconds}
-        if source in switch_of:
-            mark["switch"] = switch_of[source]
+            mark["dscp"], mark["meter"], mark["seconds"] = treatment.dscp, treatment.meter, seconds
+        if ends[0] in switch_of:
+            mark["switch"] = switch_of[ends[0]]
         marks.append(mark)
     return marks
 
@@ -97,7 +103,7 @@ class Rules:
         number, self.next_request = self.next_request, self.next_request + 1
         self._sizes.append(len(marks))
         self.unconfirmed += len(marks)
-        unsent = memoryview(json.dumps({"id": number, "marks": marks, **more}).encode() + b"\n")
+        unsent = memoryview(to_json({"id": number, "marks": marks, **more}) + b"\n")
         while True:
             with suppress(BlockingIOError, ConnectionError):
                 unsent = unsent[self._socket.send(unsent) :]
