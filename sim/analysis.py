@@ -92,7 +92,7 @@ def analyse(played: Played, manifest: Manifest, folder: Path) -> ArmResults:
     watched = label_capture(folder / CAPTURE, uses, sent)
     labelled = _refined(played, folder, watched.flows)
     decisions = staged.decider.decisions(labelled)
-    paths = journeys.path_table(network.layout, network.routes)
+    paths = journeys.path_table(network.layout, network.routes, sent)
     packets = journeys.follow(sent, delivered, watched.packets.select("digest", "flow_id"), paths)
     packets = packets.with_columns(
         sent_s=_seconds(played, "time_ns"), arrived_s=_seconds(played, "arrived_ns")

@@ -34,6 +34,8 @@ class Labels:
         self, host: Node, line: str, application: str, qos_class: str, service: str | None = None
     ) -> str:
         """`line`, for `host.cmd` or `host.popen(..., shell=True)`, with its flows labelled."""
+        if not host.inNamespace:
+            raise FlowtruthError(f"{host.name} has no network namespace; run the command on a host")
         group = self.groups.of(Owner(application, qos_class, service), host.pid)
         enter = shlex.join(["setpriv", f"--regid={group}", "--keep-groups", "--", "bash", "-c"])
         return f"{enter} {shlex.quote(line)}"

@@ -1,6 +1,5 @@
 """Follows every packet from the host that sent it to the host that received it."""
 
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -64,15 +63,17 @@ def read_port_capture(capture: Path) -> pl.DataFrame:
     )
 
 
-def path_table(layout: Layout, routes: Routes) -> pl.DataFrame:
-    """Each pair of addresses, with its configured delay and the links with a rate between them."""
+def path_table(layout: Layout, routes: Routes, sent: pl.DataFrame) -> pl.DataFrame:
+    """Each pair of hosts that talked, with its configured delay and its links that have a rate."""
+    hosts = list(layout.hosts.values())
+    ranks = {ip: rank for rank, host in enumerate(hosts) for ip in (host.ipv4, host.ipv6)}
     rows = []
-    for (rank, source), (other_rank, target) in permutations(enumerate(layout.hosts.values()), 2):
-        hops = routes.path(source, target)
-        delay_ms = sum(hop.shape.delay for hop in hops) * 1e3
-        marked = [hop.name for hop in hops[1:] if hop.shape.rate]  # past the switch that marks
-        for ends in ((source.ipv4, target.ipv4), (source.ipv6, target.ipv6)):
-            rows.append((*ends, delay_ms, rank < other_rank, marked))
+    for source, target in sent.select("source", "target").unique().iter_rows():
+        if source in ranks and target in ranks:
+            hops = routes.path(hosts[ranks[source]], hosts[ranks[target]])
+            delay_ms = sum(hop.shape.delay for hop in hops) * 1e3
+            marked = [hop.name for hop in hops[1:] if hop.shape.rate]  # past the switch that marks
+            rows.append((source, target, delay_ms, ranks[source] < ranks[target], marked))
     ends_schema = dict.fromkeys(("source", "target"), pl.Categorical())
     schema = {"path_ms": pl.Float64(), "upstream": pl.Boolean(), "hops": pl.List(pl.String)}
     return pl.DataFrame(rows, ends_schema | schema, orient="row")

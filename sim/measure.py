@@ -10,11 +10,10 @@ import polars as pl
 from flowtruth.classifier.in_force import in_force
 from flowtruth.classifier.policy import Policy
 from flowtruth.common.classes import QOS_CLASSES, REALTIME_CLASSES
-from flowtruth.sim.results import ClassResults
+from flowtruth.sim.results import SETTLING_SECONDS, ClassResults
 from flowtruth.sim.voice import call_mos
 
 UNDECIDED = "undecided"
-SETTLING_SECONDS = 1.0
 FEWEST_VOICE_PACKETS = 10
 LONGEST_PACKET_MS = 170  # sparser packets are reports or comfort noise, not speech
 

@@ -30,6 +30,7 @@ RESULTS, PACKETS, DECISIONS = "results.json", "packets.parquet", "decisions.parq
 REPORT, FIGURES = "report.html", "figures"
 TABLES = ("arms", "classes")
 RUN_FILES = (RESULTS, REPORT, FIGURES, *(name + end for name in TABLES for end in (".csv", ".tex")))
+SETTLING_SECONDS = 1.0  # at the start of a flow, whose delay is reported apart
 
 PACKET_COLUMNS = {
     "sent_s": "when its host sent it",
@@ -89,7 +90,7 @@ class ClassResults(_Stored):
     first_second_queue_delay_p95_ms: float | None
     jitter_ms: float | None  # mean change in delay between a flow's consecutive packets
     mos: float | None = None  # voice only: that of the worst call direction
-    dscp_expected: int  # what the policy gives this class; 0 in the arm `none`
+    dscp_expected: int  # what the policy gives this class; 0 in arms that mark nothing
     dscp_arrived: dict[int, int]  # mark to packets
 
     @property
@@ -134,7 +135,7 @@ class Check(_Stored):
 class ArmResults(_Stored):
     classes: dict[str, ClassResults]
     goodput_mbps: float  # both directions together
-    flow_accuracy: float | None  # null in the arm `none`, like the next five
+    flow_accuracy: float | None  # null in arms that mark nothing, like the next five
     byte_accuracy: float | None
     flow_macro_f1: float | None
     byte_macro_f1: float | None

@@ -27,8 +27,6 @@ Arm = Literal["none", "ports", "heuristic", "model", "oracle", "mistaken", "fq_c
 ARMS: tuple[Arm, ...] = get_args(Arm)
 UNMARKED_ARMS = ("none", "fq_codel", "cake")
 
-MOST_HOSTS, MOST_SWITCHES, MOST_LINKS = 500, 200, 2000
-
 
 def _kind_and_fields(
     data: Mapping[Any, Any], kinds: Mapping[str, Any]
@@ -75,16 +73,6 @@ def _from_topology(topology: Topo) -> dict[str, Any]:
 
 def _from_app(app: apps.App) -> dict[str, Any]:
     return {"kind": app.kind(), **app.model_dump(mode="json", exclude_none=True)}
-
-
-def _check_size(topology: Topo) -> None:
-    for what, parts, most in (
-        ("hosts", topology.hosts(sort=False), MOST_HOSTS),
-        ("switches", topology.switches(sort=False), MOST_SWITCHES),
-        ("links", topology.links(), MOST_LINKS),
-    ):
-        if len(parts) > most:
-            raise ValueError(f"topology: it has {len(parts):,} {what}; use at most {most:,}")
 
 
 class Scenario(Settings):
@@ -136,7 +124,6 @@ class Scenario(Settings):
             raise ValueError(
                 "netem: it needs `datapath: kernel`; the other drops before the queues"
             )
-        _check_size(self.topology)
         layout = self.layout
         Routes(layout)
         for index, app in enumerate(self.traffic):
@@ -144,10 +131,13 @@ class Scenario(Settings):
         for name in (*self.mistakes.wrong, *self.mistakes.wrong.values()):
             self._check_class("mistakes.wrong", name)
         self._check_rules()
+        for hop in layout.hops if set(self.arms) - set(UNMARKED_ARMS) else ():
+            if hop.shape.rate and hop.source.node in layout.switches:
+                self.policy.check_fits(hop.shape.rate, hop.shape.queue)
         return self
 
     def _check_class(self, where: str, name: str) -> None:
-        classes = dict.fromkeys(QOS_CLASSES + sum((q.classes for q in self.policy.queues), ()))
+        classes = dict.fromkeys((*QOS_CLASSES, *self.policy.classes))
         if name not in classes:
             remedy = f"{suggest(name, classes)} Or name it in the policy"
             raise ValueError(f"{where}: there is no {name!r}; {remedy}")

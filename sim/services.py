@@ -9,11 +9,6 @@ from flowtruth.groundtruth.browser.files import PACKET_SERVICES, REQUESTS
 from flowtruth.sim.results import MixedConnection, ServiceResults
 
 
-def _read(path: Path) -> pl.DataFrame:
-    with path.open("rb") as file:  # Polars would take a [ in the path for a pattern
-        return pl.read_parquet(file)
-
-
 def service_results(folder: Path, seconds: float) -> list[ServiceResults]:
     """`folder` is an arm's data set. It has requests only if a browser played."""
     if not (folder / REQUESTS).exists():
@@ -21,7 +16,7 @@ def service_results(folder: Path, seconds: float) -> list[ServiceResults]:
     took_ms = (pl.col("end_ns") - pl.col("start_ns")) / 1e6
     body_bytes = pl.col("fwd_body_bytes").sum() + pl.col("bwd_body_bytes").sum()
     services = (
-        _read(folder / REQUESTS)
+        pl.read_parquet(folder / REQUESTS, glob=False)
         .drop_nulls(["application", "service"])
         .group_by("application", "service")
         .agg(
@@ -40,7 +35,7 @@ def mixed_connections(folder: Path, flows: pl.DataFrame, policy: Policy) -> list
     if not (folder / PACKET_SERVICES).exists():
         return []
     mixed = (
-        _read(folder / PACKET_SERVICES)
+        pl.read_parquet(folder / PACKET_SERVICES, glob=False)
         .drop_nulls("service")
         .group_by("flow_id", "service")
         .agg(size=pl.col("bytes").cast(pl.Int64).sum())

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from flowtruth.common.errors import RunError
 from flowtruth.sim.apps.base import App, Experience
@@ -14,6 +14,8 @@ from flowtruth.sim.stage import Stage, Theatre
 GRACE_SECONDS = 30  # for an application to wind up after its deadline
 PREPARING_AT_ONCE = 4
 TICK_SECONDS = 0.2
+
+T = TypeVar("T")
 
 
 class Traffic:
@@ -43,15 +45,18 @@ class Traffic:
     def _play(self, app: App, stage: Stage) -> Experience:
         if self._theatre.aborted.wait(max(self._theatre.began + app.start - time.monotonic(), 0)):
             return {}
-        experience = app.play(stage)
+        experience = app.play(stage) or {}
         for job in stage.jobs:
             job.check()
             job.stop()
-        return experience
+        try:
+            return {str(name): float(value) for name, value in experience.items()}
+        except (AttributeError, TypeError, ValueError):
+            raise RunError(f"{stage.title}: `play` must return numbers by name") from None
 
     def _each(
-        self, work: Callable[[App, Stage], Any], threads: int, tick: Callable[[], None]
-    ) -> list[Any]:
+        self, work: Callable[[App, Stage], T], threads: int, tick: Callable[[], None]
+    ) -> list[T]:
         pool = ThreadPoolExecutor(threads)
         futures = [pool.submit(work, app, stage) for app, stage in self._cast]
         try:
@@ -69,7 +74,7 @@ class Traffic:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _check(self, futures: list[Future[Any]]) -> None:
+    def _check(self, futures: list[Future[T]]) -> None:
         self._theatre.network.check()
         for job in self._theatre.jobs:
             job.check()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.sim.results import DECISIONS, PACKETS
+from flowtruth.sim.results import DECISIONS, PACKETS, SETTLING_SECONDS
 
 MOST_BINS = 120
 FLOWS_PER_CLASS = 5
@@ -31,8 +31,7 @@ class Timeline:
 
 def _read(path: Path, *columns: str) -> pl.DataFrame:
     try:
-        with path.open("rb") as file:
-            return pl.read_parquet(file, columns=list(columns))
+        return pl.read_parquet(path, columns=list(columns), glob=False)
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = str(error).splitlines()[0]
         raise FlowtruthError(
@@ -53,7 +52,7 @@ def read_series(folder: Path, bin_s: float) -> ArmSeries:
         delay_ms=delay.quantile(0.95, "linear"),
         mbps=pl.col("new_bytes").cast(float).sum() * 8e-6 / bin_s,
     )
-    settled = packets.filter(pl.col("flow_age_s") >= 1, delay.is_not_null())
+    settled = packets.filter(pl.col("flow_age_s") >= SETTLING_SECONDS, delay.is_not_null())
     quantiles = {
         str(name): np.quantile(rows["queue_delay_ms"].to_numpy(), SHARES).tolist()
         for (name,), rows in settled.select("qos_class", delay).group_by("qos_class")

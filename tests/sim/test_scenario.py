@@ -177,7 +177,7 @@ def test_a_script_draws_its_scenario_from_the_seed(tmp_path):
     [
         ("kind: campus_tree, buildings: 1000000000", "buildings: .* from 1 to 100"),
         ("kind: campus_tree, buildings: 10, clients: 60", "601 hosts; use at most 500"),
-        ("kind: leaf_spine, leaves: 60, spines: 60", "links; use at most 2,000"),
+        ("kind: leaf_spine, leaves: 60, spines: 60", "links; use at most 1,000"),
         ("kind: access_link, bw: 5", "set `down` and `up`"),
     ],
 )
