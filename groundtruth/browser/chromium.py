@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import (
     AbstractContextManager,
@@ -182,10 +183,17 @@ def _said(launch: Launch) -> str:
     return (launch.folder / _LOG).read_text(errors="replace")
 
 
-def _chromedriver(launch: Launch, stack: ExitStack) -> str:
+def _chromedriver(launch: Launch, gone: threading.Event, stack: ExitStack) -> str:
     """Selenium is given the driver's address, so it never looks for a driver on the internet."""
     command = str(launch.programs.driver), "--port=0", "--enable-chrome-logs"
     process = stack.enter_context(_running(launch, command))
+
+    def end_with_the_browser() -> None:
+        """It would wait a minute for one that ended as it started."""
+        gone.wait()
+        process.kill()
+
+    threading.Thread(target=end_with_the_browser, daemon=True).start()
 
     def port() -> str | None:
         text = _said(launch)
@@ -228,6 +236,7 @@ def _session(launch: Launch, address: str) -> "WebDriver":
 
 def _start(launch: Launch, witness: Witness, stack: ExitStack) -> tuple["WebDriver", DevTools]:
     from selenium.common import WebDriverException
+    from urllib3.exceptions import HTTPError
 
     pipe.furnish(launch.folder)
     (launch.folder / _LOG).unlink(missing_ok=True)
@@ -237,11 +246,12 @@ def _start(launch: Launch, witness: Witness, stack: ExitStack) -> tuple["WebDriv
     tools = DevTools(pipe.Pipe(ours, launch.folder), witness.hear)
     stack.enter_context(launch.drivers_network())
     try:
-        return _session(launch, _chromedriver(launch, stack)), tools
+        return _session(launch, _chromedriver(launch, tools.gone, stack)), tools
     except WebDriverException as error:
-        said = _said(launch)
         reason = " ".join(str(error.msg).split("Stacktrace")[0].split("; For doc")[0].split())
-    if not _NO_SANDBOX.search(said):
+    except HTTPError:
+        reason = "it ended" if tools.gone.is_set() else "chromedriver did not answer"
+    if not _NO_SANDBOX.search(said := _said(launch)):
         last_words = "".join(f"\n  | {line[:300]}" for line in said.splitlines()[4:][-5:])
         raise RunError(
             f"{launch.programs.browser} did not start: {reason}; --browser and --driver must name "

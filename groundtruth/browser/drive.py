@@ -10,6 +10,7 @@ from typing import Literal
 
 from selenium.common import NoSuchWindowException, WebDriverException
 from selenium.webdriver.remote.file_detector import UselessFileDetector
+from urllib3.exceptions import HTTPError
 
 from flowtruth.common.system import wait_until
 from flowtruth.groundtruth.browser.chromium import Chromium
@@ -49,6 +50,8 @@ def open_tabs(browser: Chromium, plan: Browsing, seed: int, folder: Path) -> lis
 
 
 def _complaint(error: Exception) -> str:
+    if isinstance(error, HTTPError):
+        return "chromedriver does not answer"
     text = error.msg if isinstance(error, WebDriverException) else describe(error)
     return (text or "").partition("\n")[0].split("; For documentation")[0] or type(error).__name__
 

@@ -96,6 +96,5 @@ class Pipe:
         _write(self._to_driver, message)
 
     def close(self) -> None:
-        """To chromedriver, this is the browser's end."""
-        _write(self._from_driver, b"\0")
+        _write(self._from_driver, b"\0")  # which ends `_carry`
         self._browser.close()

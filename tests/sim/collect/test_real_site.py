@@ -4,7 +4,6 @@ It all happens in a network of the test's own, which holds only a loopback and a
 """
 
 import json
-import shutil
 import socket
 import tempfile
 import threading
@@ -17,8 +16,10 @@ import pytest
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.system import find_program, run, wait_until
+from flowtruth.groundtruth.browser.chromium import find_programs
 from flowtruth.groundtruth.browser.files import is_real_browsing
 from flowtruth.sim.collect import collect, lab
+from flowtruth.sim.collect.check import try_browser
 from flowtruth.sim.daemons import Daemon
 from flowtruth.sim.sites.authority import issue_for
 
@@ -216,22 +217,40 @@ def test_a_wrong_certificate_stops_its_tab_alone(fossil):
     assert "ERR_CERT_COMMON_NAME_INVALID" in problem
 
 
-def test_a_script_that_takes_the_sandbox_away_is_refused(tmp_path, programs):
-    folder = Path(tempfile.mkdtemp())
-    try:
-        folder.chmod(0o755)
-        (folder / "browser").write_text(f'#!/bin/sh\nexec {programs.browser} --no-sandbox "$@"\n')
-        (folder / "browser").chmod(0o755)
-        (tmp_path / "plan.yaml").write_text(
-            "tabs: [{application: a, url: 'http://127.0.0.1/'}]\n"
-            "browser_arguments: --host-resolver-rules=MAP * ~NOTFOUND"
-        )
-        with pytest.raises(FlowtruthError, match="never opened without"):
-            in_closed_network(
-                lambda: collect(
-                    tmp_path / "plan.yaml", tmp_path / "out", browser=folder / "browser"
-                )
+@pytest.fixture
+def script(programs):
+    """Makes a program that the browser's user may run. $real is the browser."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+
+        def write(text):
+            (path := Path(folder, "Zoë's browser")).write_text(
+                f"#!/bin/sh\nreal={programs.browser}\n{text}\n"
             )
-    finally:
-        shutil.rmtree(folder)
-    assert [path.name for path in tmp_path.iterdir()] == ["plan.yaml"]
+            path.chmod(0o755)
+            return path
+
+        yield write
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('exec $real --no-sandbox "$@"', "never opened without"),
+        ("echo No usable sandbox; exit 1", "cannot set up its sandbox"),
+        ("echo out of luck; exit 1", r"(?s)did not start.*out of luck"),
+    ],
+)
+def test_a_browser_that_is_unsafe_or_broken_is_refused(tmp_path, script, text, message):
+    (plan := tmp_path / "plan.yaml").write_text(
+        "tabs: [{application: a, url: 'http://127.0.0.1/'}]\n"
+        "browser_arguments: --host-resolver-rules=MAP * ~NOTFOUND"
+    )
+    with pytest.raises(FlowtruthError, match=message):
+        in_closed_network(lambda: collect(plan, tmp_path / "out", browser=script(text)))
+    assert list(tmp_path.iterdir()) == [plan]
+
+
+def test_in_a_closed_network_it_may_do_without_its_sandbox(script):
+    browser = script('case "$*" in *--no-sandbox*) exec $real "$@"; esac; echo No usable sandbox')
+    assert try_browser(find_programs(browser))[1] is False
