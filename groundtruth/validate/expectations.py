@@ -57,7 +57,7 @@ _KINDS = {
     "video_stream": ("streaming", _WEB),
     "voice_call": ("voice", _CALL),
     "web_browsing": ("web", _WEB),
-    "web_rtc_call": ("conferencing voice", f"{_WEB} {_CALL} MDNS"),
+    "webrtc_call": ("conferencing voice", f"{_WEB} {_CALL} MDNS"),
 }
 
 

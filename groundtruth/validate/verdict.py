@@ -30,7 +30,8 @@ def overview(result: Validation) -> list[tuple[str, str]]:
     if result.swaps.seen is not None:
         seen = f"{percent(result.swaps.seen)} of possible label swaps would be seen"
         for spot in result.swaps.blind_spots[:1]:
-            seen += f"; most missed: {spot.application} as {spot.given_labels_of}"
+            other = "another of its flows" if spot.given_labels_of == spot.application else None
+            seen += f"; most missed: {spot.application} as {other or spot.given_labels_of}"
         lines.append(("Swaps", seen))
     for kind in ("repeats", "services", "reference"):
         if outcomes := [test.differ for test in result.ks if test.kind == kind]:

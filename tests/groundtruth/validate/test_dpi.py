@@ -3,7 +3,9 @@ import sys
 from types import SimpleNamespace
 
 from flowtruth.common.progress import Task
+from flowtruth.groundtruth.validate import expectations
 from flowtruth.groundtruth.validate.scan import scan
+from flowtruth.sim import apps
 
 NFSTREAM = """
 import sys, nfstream
@@ -22,3 +24,8 @@ def test_verdicts_are_those_of_nfstream_itself(public_data):
     theirs = subprocess.check_output([sys.executable, "-c", NFSTREAM, capture], text=True)
     assert len(rows) > 50
     assert sorted(" ".join(map(str, row)) for row in rows) == sorted(theirs.splitlines())
+
+
+def test_every_application_of_ours_has_its_protocols_listed():
+    users_own = {"browser", "command", "replay"}
+    assert set(expectations._KINDS) - {"system"} == set(apps.shipped()) - users_own
