@@ -84,7 +84,7 @@ def collect(
     datasets, seconds = [], first.duration
     with _stopping_on_signals() as stop, progress("", seconds and seconds * runs) as task:
         for number, folder in zip(seeds, folders, strict=True):
-            one = load_plan(plan, number, changes) if plan == DEMO else first
+            one = load_plan(plan, number, changes) if str(plan) == DEMO else first
             task.title = f"Collecting {one.name}, seed {number}"
             with collecting_in(folder, is_private=not one.is_local):
                 session = Session(one, number, programs, visible, stop, task)
