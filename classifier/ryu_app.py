@@ -20,6 +20,7 @@ It has one client at a time. With none, or a `setup` of null, it keeps no rule i
 from __future__ import annotations
 
 import importlib
+import itertools
 import json
 import os
 import socket
@@ -48,6 +49,8 @@ IP_TYPES = (0x0800, 0x86DD)
 ANYWHERE = {"out_port": ofp.OFPP_ANY, "out_group": ofp.OFPG_ANY}
 AUDIT_SECONDS = 1
 MOST_SILENT_AUDITS = 10
+LEASE_SECONDS = 90  # in a user's network, so that a dead controller leaves nothing behind
+RENEW_EVERY_AUDITS = 30
 
 
 def _rule(
@@ -88,17 +91,21 @@ def base_rules(switch: Any, setup: dict[str, Any]) -> list[Any]:
     unmarked = [] if setup["trust"] else [parser.OFPActionSetField(ip_dscp=0)]
     edges = setup["edges"]
     entries = [{}] if edges is None else [{"in_port": p} for p in edges.get(str(switch.id), ())]
+    lease = LEASE_SECONDS if edges is None else 0
     rules = []
-    for meter, rate in setup["meters"].items():
-        bands = [parser.OFPMeterBandDrop(rate=rate, burst_size=max(rate // 4, 128))]
-        flags = ofp.OFPMF_KBPS | ofp.OFPMF_BURST | ofp.OFPMF_STATS
-        rules.append(parser.OFPMeterMod(switch, ofp.OFPMC_ADD, flags, int(meter), bands))
     for ip in IP_TYPES:
-        rules.append(_rule(switch, MARKS_TABLE, {"eth_type": ip}, unmarked, priority=0))
+        match = {"eth_type": ip}
+        rules.append(_rule(switch, MARKS_TABLE, match, unmarked, priority=0, hard_timeout=lease))
         for entry in entries:
             match = {"eth_type": ip, SEEN: 0, **entry}
-            rules.append(_rule(switch, 0, match, detour, priority=0xFFFF))
+            rules.append(_rule(switch, 0, match, detour, priority=0xFFFF, hard_timeout=lease))
     return rules
+
+
+def meter_rule(switch: Any, meter: str, rate: int) -> Any:
+    bands = [parser.OFPMeterBandDrop(rate=rate, burst_size=max(rate // 4, 128))]
+    flags = ofp.OFPMF_KBPS | ofp.OFPMF_BURST | ofp.OFPMF_STATS
+    return parser.OFPMeterMod(switch, ofp.OFPMC_ADD, flags, int(meter), bands)
 
 
 def mark_rule(switch: Any, mark: dict[str, Any]) -> Any:
@@ -118,6 +125,10 @@ def _packed(message: Any) -> bytes:
     """Packing is most of this app's work, so a mark is packed once for all switches."""
     message.serialize()
     return bytes(message.buf)
+
+
+def _joined(messages: list[Any]) -> bytes:
+    return b"".join(map(_packed, messages))
 
 
 def _is_ours(request: bytes) -> bool:
@@ -164,7 +175,8 @@ class Marking(App):  # type: ignore[misc]
 
     def start(self) -> Any:
         listener = _listen(Path(os.environ.get("FLOWTRUTH_SOCKET", "/run/flowtruth.sock")))
-        self.threads += [hub.spawn(self._serve, listener), hub.spawn(self._keep_auditing)]
+        hub.spawn(self._serve, listener)  # not among `threads`, for which Ctrl-C would wait
+        hub.spawn(self._keep_auditing)
         return super().start()
 
     def _serve(self, listener: socket.socket) -> None:
@@ -201,14 +213,15 @@ class Marking(App):  # type: ignore[misc]
 
     def _clear(self) -> None:
         for switch in self.switches.values():
-            switch.send(b"".join(map(_packed, clearing(switch, self.setup))))
+            switch.send(_joined(clearing(switch, self.setup)))
 
     def _reset(self, switch: Any) -> None:
-        base = base_rules(switch, self.setup) if self.setup else []
-        self.expected[switch.id] = sum(isinstance(rule, parser.OFPFlowMod) for rule in base)
-        self.audits[switch.id] = []
-        rules = clearing(switch, self.setup) + base
-        self._send({switch: list(map(_packed, rules))}, {"switch": switch.id})
+        rules, base = clearing(switch, self.setup), []
+        if self.setup:
+            base = base_rules(switch, self.setup)
+            rules += [meter_rule(switch, *meter) for meter in self.setup["meters"].items()] + base
+        self.expected[switch.id], self.audits[switch.id] = len(base), []
+        self._send({switch: [_joined(rules)]}, {"switch": switch.id})
 
     def _send(self, rules: dict[Any, list[bytes]], then: dict[str, Any]) -> None:
         """Send each switch its rules, and tell `then` when all have put them in force."""
@@ -239,11 +252,14 @@ class Marking(App):  # type: ignore[misc]
 
     def _keep_auditing(self) -> None:
         """Another app may delete all rules, and a connection may die without a word."""
-        while self.is_active:
+        for number in itertools.count(1):
             hub.sleep(AUDIT_SECONDS)
             with self.lock:
                 for switch in list(self.switches.values()) if self.setup else ():
                     self._audit(switch)
+                if self.setup and self.setup["edges"] is None and number % RENEW_EVERY_AUDITS == 0:
+                    for switch in self.switches.values():
+                        switch.send(_joined(base_rules(switch, self.setup)))
 
     def _audit(self, switch: Any) -> None:
         if len(self.audits[switch.id]) >= MOST_SILENT_AUDITS:

@@ -91,10 +91,6 @@ def _checked(
         raise FlowtruthError("--model has no effect without the arm `model`; add it to --arms")
     if model and not Path(model).is_file():
         raise FlowtruthError(f"there is no model {model}; `flowtruth train` makes one")
-    layout = scenario.layout
-    for hop in layout.hops:
-        if hop.shape.rate and hop.source.node in layout.switches:
-            scenario.policy.check_fits(hop.shape.rate, hop.shape.queue)
     sandbox.require_root()
     requirements.require_programs(scenario.traffic)
     return scenario, sandbox.visible(model) if model else None

@@ -51,6 +51,7 @@ def mirror_port():
 
 def test_beside_simple_switch_13_under_the_real_ryu_from_a_mirror_port(ryu_manager):
     def start_ryu(network):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         ryu = network.daemon("ryu", *ryu_manager, RYU_APP, "ryu.app.simple_switch_13")
         ryu.wait_for(lambda: accepts(network.folder / "own.sock"))
         return ryu.process
@@ -68,7 +69,8 @@ def test_beside_simple_switch_13_under_the_real_ryu_from_a_mirror_port(ryu_manag
             lab.kill(ryu)
             lab.delete_marks()
             call.arrives_with(0)  # forwarding goes on
-            start_ryu(network)
+            assert ofctl("dump-flows", "s1").count("hard_timeout=90") == 4  # none stays for good
+            ryu = start_ryu(network)
             call.arrives_with(EF)
 
             ofctl("add-flow", "s2", "priority=9,udp,actions=drop")
@@ -88,6 +90,8 @@ def test_beside_simple_switch_13_under_the_real_ryu_from_a_mirror_port(ryu_manag
             assert "CONTROLLER" in left
             assert "voice" in [row["qos_class"] for row in lab.decisions()]
             assert Path("decisions.jsonl").stat().st_mode & 0o777 == 0o600
+            ryu.send_signal(signal.SIGINT)
+            assert ryu.wait(30) == 0
 
     sandbox.call(inside)
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -108,7 +109,8 @@ def start_run(folder, out):
     """Returns in the second arm, with traffic flowing."""
     (folder / "s.yaml").write_text(SCENARIO)
     command = python("flowtruth", "run", folder / "s.yaml", "--out", out)
-    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed)
     wait_until(lambda: process.poll() or list(out.glob(".ports*/capture.pcap")), "traffic", 200)
     return process, process.children(recursive=True)
 
