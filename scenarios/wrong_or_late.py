@@ -5,7 +5,7 @@ from flowtruth.topologies import Dumbbell
 
 scenario = Scenario(
     topology=Dumbbell(clients=2, rate="5Mbit", delay="10ms", queue=200),
-    duration="8s",
+    duration="7s",
     traffic=[
         apps.Upload(client="h2", connections=4),
         apps.VoiceCall(client="h1", start="2s"),

@@ -1,10 +1,12 @@
 """A table as LaTeX, to `\\input` in a paper that loads booktabs."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 
 from flowtruth.common.page import Table
 from flowtruth.common.wording import ABSENT, printable
 
+HEADING_LETTERS = 10  # in a line, or a table of many columns is wider than the page
 _ESCAPES = str.maketrans(
     {
         **{letter: f"\\{letter}" for letter in "&%$#_{}"},
@@ -25,8 +27,14 @@ def _text(cell: str) -> str:
     return printable(cell).translate(_ESCAPES)
 
 
-def _row(cells: Sequence[str]) -> str:
-    return " & ".join(map(_text, cells)) + r" \\"
+def _heading(cell: str) -> str:
+    lines = textwrap.wrap(cell, HEADING_LETTERS, break_long_words=False)
+    stacked = r"\\".join(map(_text, lines))
+    return rf"\shortstack[r]{{{stacked}}}" if len(lines) > 1 else stacked
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
 
 
 def tabular(table: Table, notes: Sequence[str] = ()) -> str:
@@ -35,9 +43,9 @@ def tabular(table: Table, notes: Sequence[str] = ()) -> str:
     lines = [
         rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (columns - table.labels)}}}",
         r"\toprule",
-        _row(table.head),
+        _row(map(_heading, table.head)),
         r"\midrule",
-        *map(_row, table.rows),
+        *(_row(map(_text, row)) for row in table.rows),
         r"\bottomrule",
         *(rf"\multicolumn{{{columns}}}{{l}}{{\footnotesize {_text(note)}}} \\" for note in notes),
         r"\end{tabular}",
