@@ -18,6 +18,9 @@ from pydantic import (
 
 from flowtruth.common import units
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.limits import DEEPEST_YAML, LARGEST_YAML, MOST_YAML_VALUES
+
+_YAML_ERRORS = yaml.YAMLError, ValueError, KeyError  # the last two from tags such as !!float
 
 
 def _rate_text(rate: float) -> str:
@@ -103,17 +106,44 @@ class Settings(BaseModel):
 
 
 class _Loader(yaml.SafeLoader):
-    """Plain YAML lets the later of two equal keys win, and reads 1:30 as 90 and 010 as 8."""
+    """Plain YAML lets the later of two equal keys win, reads 1:30 as 90 and 010 as 8, takes a
+    forgotten value for none, and follows aliases until memory runs out.
+    """
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._depth = self._values = 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        before, is_alias = self._values, self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        if self._depth > DEEPEST_YAML:
+            raise _fault(f"values are nested more than {DEEPEST_YAML} deep", self.get_mark())
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if is_alias and node not in self._sizes:
+            raise _fault("an alias is nested in itself", self.get_mark())
+        self._values += self._sizes[node] if is_alias else 1
+        self._sizes.setdefault(node, self._values - before)
+        if self._values > MOST_YAML_VALUES:
+            raise _fault(f"there are over {MOST_YAML_VALUES:,} values", self.get_mark())
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
+                raise _fault(f"{key.value!r} is given twice", key.start_mark)
+            # An outermost key may be a section whose lines are all commented out.
+            if value.value == "" and not value.style and key.start_mark.column:
+                remedy = "give one, and put one that starts with # in quotes"
+                raise _fault(f"{key.value!r} has no value; {remedy}", key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
 
     def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
         try:
@@ -123,13 +153,19 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_text)
+
+
+def _fault(problem: str, mark: Any) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
 def _typed(text: str) -> Any:
     """A value on a command line means what it would in a YAML file."""
     try:
         return yaml.load(text, _Loader)
-    except yaml.YAMLError:
+    except _YAML_ERRORS:
         return text
 
 
@@ -146,15 +182,29 @@ def parse_assignments(texts: Iterable[str], lists: bool = False) -> dict[str, An
     return found
 
 
+def _placed(error: Exception) -> str:
+    """With the line spelt out, so that a tab or a no-break space shows."""
+    if isinstance(error, yaml.reader.ReaderError):
+        return f"{error.reason} at byte {error.position}; save it as UTF-8 text"
+    if not (isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark)):
+        return " ".join(str(error).split())
+    lines = (mark.buffer or "").rstrip("\0").splitlines()
+    shown = "".join(f", in {line[:80]!r}" for line in lines[mark.line : mark.line + 1])
+    return f"line {mark.line + 1}: {error.problem}{shown}"
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file."""
     try:
-        with path.open("rb") as file:
-            data = yaml.load(file, _Loader)
+        with path.expanduser().open("rb") as file:
+            content = file.read(LARGEST_YAML + 1)
+        if len(content) > LARGEST_YAML:
+            raise FlowtruthError(f"{path} is over {LARGEST_YAML >> 20} MiB; check the name")
+        data = yaml.load(content, _Loader)
     except OSError as error:
         raise FlowtruthError(f"cannot read {path}: {error.strerror}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise FlowtruthError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except _YAML_ERRORS as error:
+        raise FlowtruthError(f"{path} is not valid YAML: {_placed(error)}") from None
     if not isinstance(data, dict):
         raise FlowtruthError(f"{path} must hold 'field: value' lines")
     return data

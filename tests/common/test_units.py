@@ -4,13 +4,26 @@ from flowtruth.common import units
 
 
 @pytest.mark.parametrize(
-    "text", ["20Mbit", "20 Mbps", " 20mbit/s ", "20 Mb/s", "20000kbit", "0.02Gbit", "2e7 bps"]
+    "text",
+    [
+        "20Mbit",
+        "20 Mbps",
+        " 20mbit/s ",
+        "20 Mb/s",
+        "20000kbit",
+        "0.02Gbit",
+        "2e7 bps",
+        "0,020Gbit",
+        "20,0 Mbits/sec",
+    ],
 )
 def test_a_rate_as_people_write_it(text):
     assert units.parse_rate(text) == pytest.approx(20e6)
 
 
-@pytest.mark.parametrize("text", [20, "20", "20MB/s", "20 MBps", "2,5Mbit", "-1Mbit", "fast", ""])
+@pytest.mark.parametrize(
+    "text", [20, "20", "20MB/s", "20 MBps", "2,500Mbit", "1e308Gbit", "-1Mbit", "fast", ""]
+)
 def test_an_ambiguous_rate_is_refused(text):
     with pytest.raises(ValueError, match="20Mbit"):
         units.parse_rate(text)
