@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
-import matplotlib.style
-from matplotlib.figure import Figure
 
 from flowtruth.common.files import atomic, write_text
+
+if TYPE_CHECKING:  # Matplotlib takes long to load, and some pages have no figure
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which people with any kind of colour blindness can tell apart.
 BLUE, VERMILLION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -58,16 +60,20 @@ class Table:
 @contextmanager
 def figure_style() -> Iterator[None]:
     """Make and save figures inside this block."""
+    import matplotlib.style
+
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has more fonts
         yield
 
 
-def new_figure(height_inches: float) -> Figure:
+def new_figure(height_inches: float) -> "Figure":
+    from matplotlib.figure import Figure
+
     return Figure(figsize=(FIGURE_INCHES, height_inches), layout="constrained")
 
 
-def save_figure(figure: Figure, folder: Path, name: str, caption: str) -> Picture:
+def save_figure(figure: "Figure", folder: Path, name: str, caption: str) -> Picture:
     """Write NAME.svg and NAME.pdf in `folder`, and return the picture for a page."""
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))

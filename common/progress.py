@@ -22,20 +22,34 @@ class Task:
         self.done += amount
 
 
-def _draw_bar(task: Task, wait: Callable[[float], bool]) -> None:
+_tasks: list[Task] = []  # those inside the one that has the screen
+
+
+def _shown(outermost: Task) -> Task:
+    """The outermost job that knows how far it has come, or else the innermost."""
+    tasks = [outermost, *_tasks]
+    return next((task for task in tasks if task.total), tasks[-1])
+
+
+def _draw_bar(outermost: Task, wait: Callable[[float], bool]) -> None:
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bars:
+        task = outermost
         bar = bars.add_task("", total=task.total)
         while not wait(0.25):
+            if task is not (task := _shown(outermost)):
+                bars.remove_task(bar)
+                bar = bars.add_task("", total=task.total)
             bars.update(bar, description=escape(task.title), completed=task.done, refresh=True)
 
 
-def _log_lines(task: Task, wait: Callable[[float], bool]) -> None:
+def _log_lines(outermost: Task, wait: Callable[[float], bool]) -> None:
     began = time.monotonic() - QUIET_SECONDS
     while True:
+        task = _shown(outermost)
         share = f"{min(task.done / task.total, 1):.0%}, " if task.total else ""
         print(f"{task.title} ({share}{time.monotonic() - began:.0f} s)", file=sys.stderr)
         if wait(LOG_EVERY_SECONDS):
@@ -56,10 +70,14 @@ def silence() -> None:
 
 @contextmanager
 def progress(title: str, total: float | None = None) -> Iterator[Task]:
-    """Show a bar on a terminal, or a line now and then in a log. The outermost job is shown."""
+    """Show a bar on a terminal, or a line now and then in a log. Jobs may be nested."""
     task, finished = Task(title, total), threading.Event()
     if not _screen.acquire(blocking=False):
-        yield task
+        _tasks.append(task)
+        try:
+            yield task
+        finally:
+            _tasks.remove(task)
         return
 
     def show() -> None:
