@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.limits import LARGEST_JSON
 
 MANIFEST = "manifest.json"
 
@@ -107,3 +108,17 @@ def check_format_version(path: Path, found: object, supported: int) -> None:
             f"{path} has format version {found}, and this flowtruth reads up to {supported}; "
             "upgrade flowtruth"
         )
+
+
+def read_versioned(path: Path, supported: int) -> dict[str, Any]:
+    """The fields of a JSON file of ours, if this release can read them whole."""
+    try:
+        if path.stat().st_size > LARGEST_JSON:
+            raise ValueError(f"it is larger than {LARGEST_JSON >> 20} MiB")
+        fields = dict(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise FlowtruthError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise FlowtruthError(f"{path} is damaged: {error}") from None
+    check_format_version(path, fields.get("format_version"), supported)
+    return fields

@@ -1,7 +1,6 @@
 """A data set folder: a labelled flow table, its capture, and a manifest that vouches for both."""
 
 import hashlib
-import json
 import os
 import platform
 from collections.abc import Iterable
@@ -15,14 +14,15 @@ from pydantic import BaseModel, JsonValue
 
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.files import MANIFEST as MANIFEST
-from flowtruth.common.files import check_format_version, write_json
+from flowtruth.common.files import read_versioned, write_json
 from flowtruth.common.settings import naming_fields
 from flowtruth.flows.extract import read_packets
-from flowtruth.flows.read_table import read_table
+from flowtruth.flows.read_table import DATASET_VERSION, read_table
+from flowtruth.flows.read_table import FLOWS as FLOWS
 from flowtruth.flows.write_table import write_table
 
-FORMAT_VERSION = 1
-FLOWS, CAPTURE = "flows.parquet", "capture.pcap"
+FORMAT_VERSION = DATASET_VERSION
+CAPTURE = "capture.pcap"
 
 
 def versions() -> dict[str, str]:
@@ -54,18 +54,14 @@ class Manifest(BaseModel):
 class Dataset:
     folder: Path
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folder", Path(self.folder).expanduser())
+
     @cached_property
     def manifest(self) -> Manifest:
         path = self.folder / MANIFEST
-        try:
-            fields = dict(json.loads(path.read_bytes()))
-        except OSError as error:
-            raise FlowtruthError(f"cannot read {path}: {error.strerror}") from None
-        except (ValueError, TypeError) as error:
-            raise FlowtruthError(f"{path} is damaged: {error}") from None
-        check_format_version(path, fields.get("format_version"), FORMAT_VERSION)
         with naming_fields(str(path)):
-            return Manifest.model_validate(fields)
+            return Manifest.model_validate(read_versioned(path, FORMAT_VERSION))
 
     @property
     def capture(self) -> Path:

@@ -4,16 +4,18 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from statistics import mode
 
 import polars as pl
 
+from flowtruth.common.limits import LONGEST_LINE, MOST_COLUMNS
 from flowtruth.flows.columns import GROUND_TRUTH
 from flowtruth.flows.write_table import unguard
 
 SEPARATORS = ",;\t|"
-SAMPLE_ROWS, SAMPLE_CHARACTERS = 60, 1 << 20
+SAMPLE_ROWS, SAMPLE_CHARACTERS = 60, 1 << 18
 _NO_NUMBER = ("na", "n/a", "#n/a", "null", "none", "?", "-", "--", "#div/0!", "#num!", "#value!")
 _SPACERS = "' \u00a0\u202f\u2019"  # between thousands
 _FIGURES = rf"^[-+\u2212]?[\d.,]*\d[\d.,{_SPACERS}]*([eE][-+]?\d+)?$"
@@ -26,21 +28,66 @@ def _number(point: str, group: str) -> str:
     return rf"^[-+]?({whole})([{point}]\d*)?([eE][-+]?\d+)?$"
 
 
+def check_columns(names: Sequence[str]) -> None:
+    if len(names) > MOST_COLUMNS:
+        raise ValueError(f"it has {len(names):,} columns, and the most is {MOST_COLUMNS:,}")
+    if patterns := [name for name in names if re.fullmatch(r"\s*\^.*\$\s*", name)]:
+        raise ValueError(f"Polars takes the column's name {patterns[0]!r} for a pattern; change it")
+
+
 def read_csv(text: str) -> pl.DataFrame:
-    """Titles above the header, empty rows and repeated headers are passed over."""
-    separator, skipped, header = _layout(text[:SAMPLE_CHARACTERS])
-    cells = _cells(text, separator, skipped, len(header))
+    """Titles above the header, empty rows, repeated headers and a row of totals are passed over."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    separator, skipped, header = _layout(_sample(text))
+    check_columns(header)
+    cells = _cells(text, separator, skipped, header)
     names = pl.select(_tidy(pl.lit(pl.Series(header)))).to_series().fill_null("").to_list()
-    repeats = (
-        pl.nth(n).str.strip_chars_start("\ufeff").str.strip_chars().eq_missing(name)
-        for n, name in enumerate(names)
-        if name
-    )
-    cells = cells.select(_tidy(pl.all()).name.keep())
-    cells = cells.filter(~pl.all_horizontal(pl.all().is_null()) & ~pl.all_horizontal(repeats))
+    cells = pl.DataFrame(map(_tidied, cells))
+    cells = cells.filter(~cells.select(pl.all_horizontal(pl.all().is_null())).to_series())
+    cells = _without_headers(cells, names)
+    if len(cells) and _ends_in_totals(cells):
+        cells = cells.head(-1)
     cells.columns = _distinct(names)
     cells = cells[[c.name for c, name in zip(cells, names, strict=True) if name or c.count()]]
     return _typed(cells, separator)
+
+
+def _tidied(column: pl.Series) -> pl.Series:
+    """Most columns hold bare numbers, which is quicker to see than to tidy them."""
+    if column.cast(pl.Float64, strict=False).count() == column.count():
+        return column
+    return column.to_frame().select(_tidy(pl.first()).alias(column.name)).to_series()
+
+
+def _without_headers(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Files that were joined end to end repeat their header, perhaps with a byte-order mark."""
+    repeats = pl.repeat(True, len(cells), eager=True)
+    for column, name in zip(cells, names, strict=True):
+        if name and repeats.any():
+            repeats &= column.str.strip_chars_start("\ufeff ").eq_missing(name)
+    return cells.filter(~repeats)
+
+
+def _sample(text: str) -> str:
+    """The first lines, whole: three at the least."""
+    end = 0
+    for number in range(4 * SAMPLE_ROWS):
+        start, end = end, text.find("\n", end) + 1 or len(text)
+        if end - start > LONGEST_LINE:
+            raise ValueError(f"line {number + 1} is longer than {LONGEST_LINE:,} characters")
+        if number >= 2 and end > SAMPLE_CHARACTERS:
+            break
+    return text[:end]
+
+
+def _ends_in_totals(cells: pl.DataFrame) -> bool:
+    """A spreadsheet's last row: a word that no row above has there, and sums."""
+    (column, word), *sums = ((own, own[-1]) for own in cells if own[-1])
+    return (
+        bool(re.fullmatch(r"(?i)(grand )?(totals?|sum):?", word))
+        and all(re.match(_FIGURES, cell) for _, cell in sums)
+        and (column == word).sum() == 1
+    )
 
 
 def _rows(sample: str, separator: str) -> list[tuple[int, list[str]]]:
@@ -81,22 +128,43 @@ def _layout(sample: str) -> tuple[str, int, list[str]]:
     return separator, line, header + [""] * spare
 
 
-def _cells(text: str, separator: str, skipped: int, width: int) -> pl.DataFrame:
+def _cells(text: str, separator: str, skipped: int, header: list[str]) -> pl.DataFrame:
     body = "".join(text.split("\n", skipped)[skipped:])
-    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    schema = dict.fromkeys(map(str, range(len(header))), pl.String)
     if ' "' in body or '" ' in body:  # Polars takes no space round a quoted value
         body = re.sub(r' *("[^"]*(?:""[^"]*)*") *', r"\1", body)
     head = separator.join(schema) + "\n"
     try:
-        return pl.read_csv((head + body).encode(), separator=separator, schema=schema)
+        cells = pl.read_csv((head + body).encode(), separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
-        rows = csv.reader(io.StringIO(body), delimiter=separator)
-        if wide := next((row for row in rows if len(row) > width), None):
-            raise ValueError(
-                f"line {skipped + rows.line_num} has {len(wide)} values, which is more than the "
-                "header; put quotation marks round text that holds the separator"
-            ) from None
+        _check_rows(body, separator, skipped, header)
         raise
+    if body.count(separator) != len(cells) * (len(header) - 1) + _inside(cells, separator, body):
+        _check_rows(body, separator, skipped, header)
+    return cells
+
+
+def _inside(cells: pl.DataFrame, separator: str, body: str) -> int:
+    """How many separators are part of quoted values."""
+    if '"' not in body:
+        return 0
+    return int(sum(cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)))
+
+
+def _check_rows(body: str, separator: str, skipped: int, header: list[str]) -> None:
+    """Name the first row with too many values or too few, since its others may be misplaced."""
+    named = max(place for place, name in enumerate(header) if name.strip()) + 1
+    rows, line = csv.reader(io.StringIO(body), delimiter=separator, strict=True), skipped + 1
+    try:
+        for row in rows:
+            if not named <= len(row) <= len(header) and "".join(row).strip():
+                raise ValueError(
+                    f"line {line} has {len(row)} values, and the header has {named}; mend or "
+                    "remove it, and put quotation marks round text that holds the separator"
+                )
+            line = skipped + rows.line_num + 1
+    except csv.Error:
+        raise ValueError(f"line {line} has a stray or unclosed quotation mark") from None
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:
@@ -142,7 +210,7 @@ def _decimal_point(columns: list[pl.Series]) -> bool:
         votes[0] += int((point & ~comma).sum())
         votes[1] += int((comma & ~point).sum())
         doubtful = doubtful or next(((column.name, v) for v in column.filter(either)), None)
-    if doubtful and not any(votes):
+    if doubtful and bool(votes[0]) == bool(votes[1]):
         raise ValueError(
             f"{doubtful[1]!r} in the column {doubtful[0]!r} may be a fraction or thousands; "
             "save the numbers with decimal points and no thousands separator"

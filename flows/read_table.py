@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import re
 import warnings
 import zlib
 from collections.abc import Callable
@@ -13,22 +12,31 @@ import polars as pl
 import polars.selectors as cs
 
 from flowtruth.common.errors import FlowtruthError
+from flowtruth.common.files import MANIFEST, read_versioned
+from flowtruth.common.limits import most_unpacked
+from flowtruth.common.progress import progress
 from flowtruth.flows.columns import SEQUENCES
-from flowtruth.flows.read_csv import read_csv
+from flowtruth.flows.read_arff import read_arff
+from flowtruth.flows.read_csv import check_columns, read_csv
 
+FLOWS, DATASET_VERSION = "flows.parquet", 1
 NFSTREAM_LISTS = ("splt_ps", "splt_direction", "splt_piat_ms")
 _LISTS = f"(?i)^({'|'.join((*SEQUENCES, *NFSTREAM_LISTS)).replace('_', '[ _-]?')})$"
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ARFF_ATTRIBUTE = re.compile(rf"(?im)^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\w+|{{)")
-_ARFF_VALUE = rf"\s*(?:{_QUOTED})\s*,|[^,]*,"
-_ARFF_ESCAPES = {"\\\\": "\\", "\\'": "'", '\\"': '"', "\\%": "%"}
-_ARFF_ESCAPES |= {"\\n": "\n", "\\r": "\r", "\\t": "\t"}
+
+
+def _unpacked(content: bytes) -> bytes:
+    most, file = most_unpacked(len(content)), gzip.GzipFile(fileobj=io.BytesIO(content))
+    unpacked = io.BytesIO()
+    while unpacked.write(file.read(1 << 24)):
+        if unpacked.tell() > most:
+            raise ValueError(f"it unpacks to over {most:,} bytes; if that is right, gunzip it")
+    return unpacked.getvalue()
 
 
 def _text(content: bytes) -> str:
     """A stray byte, as in CIC-IDS2017's labels, is spelt out, so that no two labels merge."""
     if b"\0" in content:
-        raise ValueError("it is not UTF-8 text; save it as UTF-8")
+        raise ValueError("it holds zero bytes, as UTF-16 does; save it as UTF-8")
     text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "backslashreplace").read()
     if "\\x" in text and text.count("\\x") > content.count(b"\\x"):
         warnings.warn(
@@ -38,51 +46,11 @@ def _text(content: bytes) -> str:
     return text
 
 
-def _read_csv(content: bytes) -> pl.DataFrame:
-    return read_csv(_text(content))
-
-
-def _arff_text(value: pl.Expr) -> pl.Expr:
-    inner = value.str.slice(1).str.head(-1).str.replace_many(_ARFF_ESCAPES)
-    return pl.when(value.str.contains("^['\"]")).then(inner).when(value != "?").then(value)
-
-
-def _read_arff(content: bytes) -> pl.DataFrame:
-    parts = re.split(r"(?im)^\s*@data\b.*$", _text(content), maxsplit=1)
-    attributes = _ARFF_ATTRIBUTE.findall(parts[0])
-    if len(parts) < 2 or not attributes:
-        raise ValueError("it needs @attribute lines and then @data")
-    lines = pl.Series(parts[1].split("\n")).str.strip_chars().str.strip_chars_end(", \t")
-    if lines.str.starts_with("{").any():
-        raise ValueError("its rows are sparse; write them out with Weka's SparseToNonSparse filter")
-    values = (lines.filter(lines.str.contains("^[^%]")) + ",").str.extract_all(_ARFF_VALUE)
-    if len(uneven := (values.list.len() != len(attributes)).arg_true()):
-        raise ValueError(f"row {uneven[0] + 1} does not have {len(attributes)} values")
-    names = pl.select(_arff_text(pl.lit(pl.Series([name for name, _ in attributes])))).to_series()
-    texts = pl.DataFrame(values.list.get(index).alias(name) for index, name in enumerate(names))
-    texts = texts.select(_arff_text(pl.all().str.head(-1).str.strip_chars()).name.keep())
-    return texts.with_columns(
-        _as_numbers(texts[name])
-        for name, (_, kind) in zip(names, attributes, strict=True)
-        if kind.lower() in ("numeric", "real", "integer")
-    )
-
-
-def _as_numbers(texts: pl.Series) -> pl.Series:
-    whole = texts.cast(pl.Int64, strict=False)
-    if whole.count() == texts.count():
-        return whole
-    numbers = texts.cast(pl.Float64, strict=False)
-    if len(rows := (numbers.is_null() & (texts != "")).arg_true()):
-        raise ValueError(
-            f"row {rows[0] + 1}: {texts.name} is numeric, but holds {texts[rows[0]]!r}"
-        )
-    return numbers
-
-
 def _as_lists(texts: pl.Series) -> pl.Series:
     """Lists as JSON, Python or NumPy print them."""
-    words = texts.str.extract_all(r"[^\s,;\[\]]+")
+    if texts.str.contains(r"[\s;]").any():
+        texts = texts.str.replace_all(r"[\s;,]+", ",")
+    words = texts.str.strip_chars("[],").str.split(",").list.filter(pl.element() != "")
     numbers = words.cast(pl.List(pl.Float64), strict=False)
     if len(rows := (numbers.list.count_matches(None) > 0).arg_true()):
         raise ValueError(
@@ -97,9 +65,9 @@ def _read_json_lines(content: bytes) -> pl.DataFrame:
 
 _READERS: dict[str, Callable[[bytes], pl.DataFrame]] = {
     ".parquet": pl.read_parquet,
-    ".csv": _read_csv,
-    ".tsv": _read_csv,
-    ".arff": _read_arff,
+    ".csv": lambda content: read_csv(_text(content)),
+    ".tsv": lambda content: read_csv(_text(content)),
+    ".arff": lambda content: read_arff(_text(content)),
     ".jsonl": _read_json_lines,
     ".ndjson": _read_json_lines,
 }
@@ -109,7 +77,9 @@ def read_table(path: str | os.PathLike[str]) -> pl.DataFrame:
     """The table in a file, by its extension, or the flow table of a data set folder."""
     path = Path(path).expanduser()
     if path.is_dir():
-        path /= "flows.parquet"
+        if (path / MANIFEST).exists():
+            read_versioned(path / MANIFEST, DATASET_VERSION)
+        path /= FLOWS
     name = path.name.lower()
     extension = Path(name.removesuffix(".gz")).suffix
     try:
@@ -123,8 +93,11 @@ def read_table(path: str | os.PathLike[str]) -> pl.DataFrame:
     except OSError as error:
         raise FlowtruthError(f"cannot read {path}: {error.strerror}") from None
     try:
-        table = _READERS[extension](gzip.decompress(content) if name.endswith(".gz") else content)
-        return table.with_columns(map(_as_lists, table.select(cs.matches(_LISTS) & cs.string())))
+        with progress(f"Reading {path.name}"):
+            table = _READERS[extension](_unpacked(content) if name.endswith(".gz") else content)
+            check_columns(table.columns)
+            lists = table.select(cs.matches(_LISTS) & cs.string())
+            return table.with_columns(map(_as_lists, lists))
     except (pl.exceptions.PolarsError, ValueError, OSError, EOFError, zlib.error) as error:
         reason = str(error).partition("\n")[0]
         raise FlowtruthError(f"{path} is not a valid {extension} table: {reason}") from None

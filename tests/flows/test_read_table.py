@@ -37,7 +37,11 @@ def read(tmp_path, content, name="t.csv"):
         ("t.csv", "size;rate;label\n1.200;0,5;web\n80;1.234,25;語, 2\n-;7;web\n"),
         ("t.csv", 'size,rate,label\n"1,200",0.5,web\n80,"1,234.25","語, 2"\n,7,web\n'),
         ("t.tsv", "size\trate\tlabel\n1200\t0.5\tweb\n80\t1234.25\t語, 2\n\t7\tweb"),
+        ("t.csv", CLEAN + "Total,1241.75,\n"),
+        ("t.csv", CLEAN.replace("label\n", "label,\n").replace("web\n8", "web,\n8")),
         ("t.arff", ARFF),
+        ("t.arff", ARFF.replace(",web\n", ",web % it's 100%\n")),
+        ("t.arff", ARFF.replace("0,", "0\t").replace("5,", "5,\t")),
         ("t.arff", "\ufeff% about\r\n" + ARFF.replace("\n", ",,\r\n").replace("l {", "l{")),
     ],
 )
@@ -76,12 +80,19 @@ def test_codes_stay_text_and_lists_become_lists(tmp_path):
         ("t.csv", "a;b\n1,234;x\n5;y\n", "'1,234' in the column 'a' may be"),
         ("t.csv", CLEAN + "1,2,3,4,5,6\n", "line 5 has 6 values"),
         ("t.csv", CLEAN + "1,2,web,more\n", "line 5 has 4 values"),
+        ("t.csv", CLEAN + "1,web\n", "line 5 has 2 values"),
+        ("t.csv", CLEAN + '1,2,"web\n3,4,web\n', "line 5 has a stray or unclosed quotation"),
+        ("t.csv", "a;b;c\n1.234;0.5;0,5\n", "'1.234' in the column 'a' may be"),
+        ("t.csv", "a," * 20_000 + "a\n", "20,001 columns"),
+        ("t.arff", ARFF.replace("rate", "size"), "two attributes 'size'"),
+        ("t.csv", "^a$,b\n1,2\n", "for a pattern"),
         ("t.csv", "a,gaps_us\n1,[1 ... 2]\n", "row 1: gaps_us"),
         ("t.arff", ARFF + "{0 1}\n", "sparse"),
         ("t.arff", ARFF + "x,1,web\n", "row 4: size is numeric, but holds 'x'"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "not a valid"),
         ("t.xlsx", "PK", "must end in"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_what_cannot_be_read_is_named(tmp_path, name, content, message):
     with pytest.raises(FlowtruthError, match=message):
@@ -94,3 +105,26 @@ def test_tables_read_back_as_written(tmp_path, name):
     table = pl.DataFrame({"gaps_us": [[0, 5], [], [7], [2**40]], "note": notes, "n": range(4)})
     write_table(table, tmp_path / name)
     assert read_table(tmp_path / name).rows() == table.rows()
+
+
+def test_a_list_may_be_as_long_as_the_meter_makes_it(tmp_path):
+    table = pl.DataFrame({"n": [1, 2], "gaps_us": [[123456] * 100_000] * 2})
+    write_table(table, tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv").equals(table)
+
+
+def test_what_is_past_the_limits_is_refused(tmp_path):
+    with pytest.raises(FlowtruthError, match="line 1 is longer"):
+        read(tmp_path, b"x" * (17 << 20))
+    with pytest.raises(FlowtruthError, match="unpacks to over"):
+        read(tmp_path, gzip.compress(b"1,2\n" * (1 << 20)) * 70, "t.csv.gz")
+
+
+@pytest.mark.parametrize("extension", [".parquet", ".csv", ".arff", ".jsonl"])
+def test_odd_names_of_files_and_columns_stay_text(tmp_path, extension):
+    table = pl.DataFrame({"=1+1": ["=x"], "*": [1], "a.*": [[2]], 'it\'s "é"': [0.5]})
+    path = tmp_path / "=a [1]* 'é'" / f'{{b}}? "c"{extension}'
+    write_table(table, path)
+    found = read_table(path)
+    assert found.columns == table.columns
+    assert found.row(0) in (("=x", 1, [2], 0.5), ("=x", 1, "[2]", 0.5))
