@@ -1,14 +1,18 @@
 """A fitted estimator as data: ONNX if it converts faithfully, else skops. Never pickle."""
 
+import io
 import warnings
+import zipfile
 from importlib import import_module
 from typing import Literal
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.exceptions import InconsistentVersionWarning
 
 from flowtruth.classifier.blend.trees import forest_as_onnx
 from flowtruth.classifier.chances import chances_of
+from flowtruth.classifier.estimators.sampling import Wrapper
 from flowtruth.classifier.methods import Estimator, is_incremental, is_stock
 from flowtruth.classifier.model_file import INPUT, OUTPUT, run_graph, session_of
 from flowtruth.classifier.registry import PLUGINS, load_installed_plugins
@@ -39,7 +43,7 @@ CHECKED_ROWS = 500
 
 def store(estimator: Estimator, rows: Array) -> tuple[Literal["onnx", "skops"], bytes]:
     """The form is checked against the estimator itself, on some of its training rows."""
-    rows = rows[:: len(rows) // CHECKED_ROWS + 1]
+    estimator, rows = _unwrapped(estimator), rows[:: len(rows) // CHECKED_ROWS + 1]
     expected = chances_of(estimator, rows)
     graph = None if is_incremental(estimator) else _as_onnx(estimator, rows, expected)
     if graph:
@@ -55,16 +59,44 @@ def store(estimator: Estimator, rows: Array) -> tuple[Literal["onnx", "skops"], 
     return "skops", archive
 
 
+def _unwrapped(estimator: Estimator) -> Estimator:
+    """A wrapper that only chose the training rows has no part in the answers."""
+    while (
+        isinstance(estimator, Wrapper)
+        and not is_incremental(estimator)
+        and np.array_equal(estimator.classes_, estimator.estimator_.classes_)
+    ):
+        estimator = estimator.estimator_
+    return estimator
+
+
 def load_estimator(archive: bytes) -> Estimator:
     import skops.io
 
+    members = zipfile.ZipFile(io.BytesIO(archive)).infolist()
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise FlowtruthError("the model's estimator is packed twice, so flowtruth did not write it")
     named = skops.io.get_untrusted_types(data=archive)
     if strange := [name for name in named if not _is_allowed(name)]:
         raise FlowtruthError(
             f"the model holds a {strange[0]}, which is not among the types that a model may "
             "hold; if it is from your own method, name its file with --plugin"
         )
-    return skops.io.loads(archive, trusted=named)
+    with warnings.catch_warnings(record=True, action="always") as notices:
+        estimator = skops.io.loads(archive, trusted=named)
+    for notice in (notice.message for notice in notices):
+        if isinstance(notice, InconsistentVersionWarning):
+            _check_release(notice.original_sklearn_version, notice.current_sklearn_version)
+    return estimator
+
+
+def _check_release(stored: str, installed: str) -> None:
+    """scikit-learn's own objects may answer wrongly, and in silence, under another release."""
+    if stored.split(".")[:2] != installed.split(".")[:2]:
+        raise FlowtruthError(
+            f"the model holds objects of scikit-learn {stored}, and {installed} is installed; "
+            "install that release, or train the model again"
+        )
 
 
 def _is_allowed(name: str) -> bool:

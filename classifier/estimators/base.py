@@ -1,9 +1,7 @@
 """What the estimators share."""
 
-from typing import Self
-
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import StandardScaler
 
 from flowtruth.classifier.chances import verdicts
@@ -30,15 +28,22 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return labels
 
 
-class LogScaler(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class LogScaler:
     """Standardised signed logarithms, as sizes and times span many orders of magnitude."""
 
-    def fit(self, X: Array, y: Array | None = None) -> Self:
-        self.scaler_ = StandardScaler().fit(signed_log(X))
-        return self
+    def __init__(self, X: Array) -> None:
+        found = StandardScaler().fit(signed_log(X))
+        self.means, self.deviations = found.mean_, found.scale_
 
     def transform(self, X: Array) -> Array:
-        return np.asarray(self.scaler_.transform(signed_log(X)))
+        return np.asarray((signed_log(X) - self.means) / self.deviations)
+
+
+def normal_logs(points: Array, priors: Array, means: Array, variances: Array) -> Array:
+    """The log of each point's joint density with each Gaussian, but for a constant."""
+    squares = points**2 @ (1 / variances).T - 2 * points @ (means / variances).T
+    fixed = (means**2 / variances + np.log(variances)).sum(axis=1)
+    return np.asarray(np.log(priors) - (squares + fixed) / 2)
 
 
 def signed_log(values: Array) -> Array:

@@ -25,7 +25,7 @@ class EvidenceNetwork(Classifier):
         self.hidden, self.random_state = hidden, random_state
 
     def fit(self, X: Array, y: Array) -> Self:
-        labels, self.scaler_ = self._number_classes(y), LogScaler().fit(X)
+        labels, self.scaler_ = self._number_classes(y), LogScaler(X)
         inputs, self.precision_ = self.scaler_.transform(X).astype(np.float32), 1.0
         network = MLPClassifier(
             (self.hidden,), "tanh", solver="lbfgs", max_iter=STEPS, warm_start=True

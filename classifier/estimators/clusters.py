@@ -12,7 +12,13 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import NearestNeighbors
 
-from flowtruth.classifier.estimators.base import Classifier, LogScaler, crosstab, shares
+from flowtruth.classifier.estimators.base import (
+    Classifier,
+    LogScaler,
+    crosstab,
+    normal_logs,
+    shares,
+)
 from flowtruth.common.classes import UNKNOWN
 from flowtruth.flows.native import Array
 
@@ -30,7 +36,7 @@ class Clusters(Classifier):
 
     def fit(self, X: Array, y: Array) -> Self:
         labels, random = self._number_classes(y), np.random.default_rng(self.random_state)
-        self.scaler_ = LogScaler().fit(X)
+        self.scaler_ = LogScaler(X)
         points = self._points(X)
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
             count = self._find(points[random.permutation(len(X))[: self.MOST_ROWS]])
@@ -134,8 +140,11 @@ class Mixture(Clusters):
             best, most, misses = (count, score, 0) if score > most else (best, most, misses + 1)
             if misses == 2:
                 break
-        self.mixture_: GaussianMixture = self._mixture(best).fit(points)
-        return best
+        return self._keep(self._mixture(best).fit(points))
+
+    def _keep(self, mixture: GaussianMixture) -> int:
+        self.normals_ = mixture.weights_, mixture.means_, mixture.covariances_
+        return int(mixture.n_components)
 
     def _mixture(self, count: int) -> GaussianMixture:
         return GaussianMixture(
@@ -143,7 +152,7 @@ class Mixture(Clusters):
         ).set_params(init_params="k-means++", random_state=self.random_state)
 
     def _assign(self, points: Array) -> Array:
-        return np.asarray(self.mixture_.predict(points))
+        return np.asarray(normal_logs(points, *self.normals_).argmax(axis=1))
 
 
 class AutoClass(Mixture):
@@ -159,8 +168,7 @@ class AutoClass(Mixture):
             for count, seed in zip(counts, random.integers(2**32, size=len(counts)), strict=True)
         )
         tried = (mixture.fit(points) for mixture in starts)
-        self.mixture_ = max(tried, key=lambda mixture: cheeseman_stutz(mixture, points))
-        return int(self.mixture_.n_components)
+        return self._keep(max(tried, key=lambda mixture: cheeseman_stutz(mixture, points)))
 
 
 def cheeseman_stutz(mixture: GaussianMixture, points: Array) -> float:

@@ -42,10 +42,10 @@ class ByteChain(ByteModel):
 
     def _learn(self, sides: list[Array], labels: Array) -> None:
         members = csr_array(labels == np.arange(len(self.classes_))[:, None], dtype=np.float64)
-        self.counts_ = members @ _steps(sides)
+        self.counts_ = (members @ _steps(sides)).astype(np.int32).toarray()
 
     def predict_proba(self, X: Array) -> Array:
-        counts = self.counts_.toarray().reshape(len(self.classes_), -1, SYMBOLS)
+        counts = self.counts_.reshape(len(self.classes_), -1, SYMBOLS)
         logs = np.log(shares(counts + SMOOTHING)).reshape(len(counts), -1)
         return np.asarray(softmax(_steps(self._bytes(X)) @ logs.T, axis=1))
 

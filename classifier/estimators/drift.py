@@ -1,14 +1,11 @@
 """Drift detection for each class, with retraining: the PCDD that Shi et al. 2018 compare with."""
 
-from random import Random
 from typing import Any, Self
 
 import numpy as np
-from river.drift import ADWIN
 
 from flowtruth.classifier.chances import chances_of, verdicts
 from flowtruth.classifier.estimators.base import deal
-from flowtruth.classifier.estimators.river_state import from_json, to_json
 from flowtruth.classifier.estimators.sampling import Extras, Wrapper
 from flowtruth.flows.native import Array
 
@@ -39,7 +36,7 @@ class PerClassDrift(Wrapper):
         return super().findings() | {"drifts": self.drifts_}
 
     def _train(self, X: Array, y: Array, extras: Extras, random: np.random.Generator) -> None:
-        self.detectors_: dict[str, ADWIN] = {}
+        self.detectors_: dict[str, Any] = {}
         self.errors_: dict[str, list[bool]] = {}
         held = deal(y, 3, random) == 2
         if held.any() and len(np.unique(y[~held])) > 1:
@@ -54,9 +51,7 @@ class PerClassDrift(Wrapper):
         wrong = verdicts(chances_of(estimator, X), estimator.classes_)[0] != y
         recent: dict[str, int] = {}
         for label, error in zip(y.tolist(), wrong.tolist(), strict=True):
-            if label not in self.detectors_:
-                self.detectors_[label] = ADWIN(clock=4)
-            detector, errors = self.detectors_[label], self.errors_.setdefault(label, [])
+            detector, errors = self._detector(label), self.errors_.setdefault(label, [])
             errors.append(error)
             before = detector.estimation
             detector.update(error)
@@ -80,11 +75,18 @@ class PerClassDrift(Wrapper):
         names, sizes = np.unique(self.labels_, return_counts=True)
         return dict(zip(names.tolist(), sizes.tolist(), strict=True))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"detectors_": to_json(getattr(self, "detectors_", {}))}
+    def _detector(self, label: str) -> Any:
+        """A model file holds only the latest errors, and the detector is shown those again."""
+        from river.drift import ADWIN
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, detectors_=from_json(state["detectors_"], Random()))
+        if label not in self.detectors_:
+            self.detectors_[label] = ADWIN(clock=4)
+            for error in self.errors_.get(label, ()):
+                self.detectors_[label].update(error)
+        return self.detectors_[label]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"detectors_": {}}
 
 
 def _since_rise(errors: list[bool]) -> int:

@@ -48,7 +48,7 @@ class BeliefNetwork:
     """Trained layer by layer, then tuned under a label layer. Gives its last hidden layer."""
 
     def __init__(self, X: Array, y: Array, sizes: list[int], steps: int, seed: int | None) -> None:
-        self.scaler, random = LogScaler().fit(X), np.random.default_rng(seed)
+        self.scaler, random = LogScaler(X), np.random.default_rng(seed)
         inputs = visible = self.scaler.transform(X).astype(np.float32)
         network = MLPClassifier(
             sizes,

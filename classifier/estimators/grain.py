@@ -1,18 +1,20 @@
 """Two chained adaptive random forests (Zaki 2021), on river's (Gomes et al. 2017)."""
 
 import json
+from contextlib import suppress
+from functools import cached_property
 from random import Random
 from typing import Any, Self
 
 import numpy as np
-from river.forest import ARFClassifier
 
 from flowtruth.classifier.estimators.base import Classifier, shares, signed_log
+from flowtruth.classifier.estimators.plain_forest import APPLICATION, forest_chances, plain_forest
 from flowtruth.classifier.estimators.river_state import from_json, to_json
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.flows.native import Array
 
-APPLICATION = -1  # the key of the feature that the first forest hands to the second
+_UNSTORED = ("forests_", "random_", "_plain")
 Row = dict[int, float]
 
 
@@ -20,6 +22,7 @@ class Grain(Classifier):
     """The second forest learns the label. The first learns `parents`, if `fit` is given them.
 
     Classes and applications are numbered as they first appear, so new ones can come at any time.
+    Once stored it answers from plain lists, and wakes river's own forests only to learn more.
     """
 
     def __init__(self, trees: int = 10, random_state: int | None = None) -> None:
@@ -33,7 +36,7 @@ class Grain(Classifier):
 
     def partial_fit(self, X: Array, y: Array, parents: Array | None = None) -> Self:
         """Learn these rows, in their order."""
-        if not hasattr(self, "forests_"):
+        if not hasattr(self, "numbers_"):
             self._begin(parents is not None)
         known = [""] * len(y) if parents is None or len(self.forests_) < 2 else parents.tolist()
         for row, label, parent in zip(_rows(X), y.tolist(), known, strict=True):
@@ -49,6 +52,14 @@ class Grain(Classifier):
         return self
 
     def predict_proba(self, X: Array) -> Array:
+        first, second = self._odds(X) if "forests_" in vars(self) else self._stored_odds(X)
+        owners = [self.owners_[label] for label in self.numbers_]
+        if all(len(own) == 1 for own in owners):  # each class implies its application
+            second = _within_applications(first, second, np.concatenate(owners))
+        return second[:, [self.numbers_[label] for label in self.classes_.tolist()]]
+
+    def _odds(self, X: Array) -> tuple[Array, Array]:
+        """The first forest's for each application, and the second's for each class."""
         first = np.zeros((len(X), len(self.applications_)))
         second = np.zeros((len(X), len(self.numbers_)))
         for n, row in enumerate(_rows(X)):
@@ -56,10 +67,14 @@ class Grain(Classifier):
                 first[n, application] = chance
             for number, chance in self.forests_[-1].predict_proba_one(row).items():
                 second[n, number] = chance
-        owners = [self.owners_[label] for label in self.numbers_]
-        if all(len(own) == 1 for own in owners):  # each class implies its application
-            second = _within_applications(first, second, np.concatenate(owners))
-        return second[:, [self.numbers_[label] for label in self.classes_.tolist()]]
+        return first, second
+
+    def _stored_odds(self, X: Array) -> tuple[Array, Array]:
+        rows, first = signed_log(X), np.zeros((len(X), len(self.applications_)))
+        if len(self._plain) > 1:
+            first = forest_chances(self._plain[0], rows, len(self.applications_))
+            rows = np.column_stack([rows, np.pad(first, ((0, 0), (1, 0))).argmax(axis=1) - 1])
+        return first, forest_chances(self._plain[-1], rows, len(self.numbers_))
 
     def findings(self) -> dict[str, float]:
         return {"trees replaced": sum(forest.n_drifts_detected() for forest in self.forests_)}
@@ -69,9 +84,11 @@ class Grain(Classifier):
         self.applications_: dict[str, int] = {}
         self.owners_: dict[str, list[int]] = {}
         self.random_ = Random(self.random_state)
-        self.forests_: list[Any] = [self._forest() for _ in range(1 + chained)]
+        self.forests_ = [self._forest() for _ in range(1 + chained)]
 
-    def _forest(self) -> ARFClassifier:
+    def _forest(self) -> Any:
+        from river.forest import ARFClassifier
+
         forest = ARFClassifier(
             self.trees,
             max_features=4,
@@ -92,30 +109,34 @@ class Grain(Classifier):
         return chances
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if "forests_" in state:
-            state["forests_"] = to_json(self.forests_)
-            state["random_"] = json.dumps(self.random_.getstate()[1])
-            state["answer"] = self.predict_proba(self.probe_)
+        state = {key: value for key, value in vars(self).items() if key not in _UNSTORED}
+        if "forests_" in vars(self):
+            applications = len(self.applications_)
+            sizes = (applications, len(self.numbers_))[-len(self.forests_) :]
+            forests = zip(self.forests_, sizes, strict=True)
+            state["plain_"] = json.dumps([plain_forest(*one, applications) for one in forests])
+            state["river_"] = to_json(self.forests_)
+            state["random_state_"] = json.dumps(self.random_.getstate()[1])
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The forests are laid out as river has them, so they must repeat a stored answer."""
-        self.__dict__.update(state)
-        if "forests_" not in state:
-            return
-        self.random_ = Random()
-        try:
-            self.random_.setstate((Random.VERSION, tuple(json.loads(state["random_"])), None))
-            self.forests_ = from_json(state["forests_"], self.random_)
-            same = np.allclose(self.predict_proba(self.probe_), self.__dict__.pop("answer"))
-        except (ValueError, LookupError, TypeError, AttributeError):
-            same = False
-        if not same:
-            raise FlowtruthError(
-                "the grain model is damaged, or was saved with a release of river that lays out "
-                "its forests differently; install that release, or train the model again"
-            )
+    @cached_property
+    def _plain(self) -> Any:
+        return json.loads(vars(self)["plain_"])
+
+    @cached_property
+    def forests_(self) -> list[Any]:
+        """Stored in river's own layout, so they must repeat the answers of the plain lists."""
+        state, self.random_ = self.__dict__, Random()
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            self.random_.setstate((Random.VERSION, tuple(json.loads(state["random_state_"])), None))
+            self.forests_ = from_json(state["river_"], self.random_)
+            if np.allclose(self._odds(self.probe_)[1], self._stored_odds(self.probe_)[1]):
+                return list(self.forests_)
+        state.pop("forests_", None)
+        raise FlowtruthError(
+            "the grain model was saved with a release of river that lays out its forests "
+            "differently, so it can classify but not learn more; train it again on all the data"
+        )
 
 
 def _rows(X: Array) -> list[Row]:

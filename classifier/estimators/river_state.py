@@ -1,4 +1,4 @@
-"""River's forests and drift detectors as JSON, with a fixed list of the types that may occur."""
+"""River's forests as JSON, with a fixed list of the types that may occur."""
 
 import json
 from collections import defaultdict

@@ -3,7 +3,6 @@
 from flowtruth.classifier.inputs.content import ABSENT, BYTES_BOTH_WAYS, BYTES_ONE_WAY, RANDOMNESS
 from flowtruth.classifier.inputs.hosts import GRAPHLET, REGISTERED_PORT
 from flowtruth.classifier.methods import Estimator, Method, register
-from flowtruth.classifier.methods.papers.supervised import on_logs
 
 
 def ports() -> Estimator:
@@ -105,9 +104,9 @@ def chi_square_nb() -> Estimator:
     requires both classifiers to agree. We depart, as the meter keeps only 64 bytes each way: the
     chi-square of each 16 bytes joins the windows' sizes and gaps in one Gaussian naive Bayes.
     """
-    from sklearn.naive_bayes import GaussianNB
+    from flowtruth.classifier.estimators.on_logs import NormalBayes
 
-    return on_logs(GaussianNB(var_smoothing=0.01))
+    return NormalBayes()
 
 
 _ACAS = BYTES_ONE_WAY, "Haffner et al. 2005", "under 0.51% error"

@@ -6,30 +6,22 @@ from flowtruth.classifier.inputs.sets import STATISTICS, SUBFLOWS, WILLIAMS
 from flowtruth.classifier.methods import Estimator, Method, register
 
 
-def on_logs(estimator: Estimator) -> Estimator:
-    from sklearn.pipeline import make_pipeline
-
-    from flowtruth.classifier.estimators.base import LogScaler
-
-    return make_pipeline(LogScaler(), estimator)
-
-
 def knn() -> Estimator:
     """The three nearest neighbours (Roughan et al. 2004).
 
     The features are mean size, duration, bytes, packets and RMS size. We depart in standardising
     their logarithms, and in using single two-way flows, not daily aggregates by server.
     """
-    from sklearn.neighbors import KNeighborsClassifier
+    from flowtruth.classifier.estimators.on_logs import Neighbours
 
-    return on_logs(KNeighborsClassifier(3))
+    return Neighbours()
 
 
 def lda() -> Estimator:
     """Linear discriminant analysis (Roughan et al. 2004). Features and departures are `knn`'s."""
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+    from flowtruth.classifier.estimators.on_logs import Linear
 
-    return on_logs(LinearDiscriminantAnalysis())
+    return Linear()
 
 
 def qda() -> Estimator:
@@ -37,9 +29,9 @@ def qda() -> Estimator:
 
     Features and departures are `knn`'s. Covariances are shrunk a little, so that none is singular.
     """
-    from flowtruth.classifier.estimators.quadratic import Quadratic
+    from flowtruth.classifier.estimators.on_logs import Quadratic
 
-    return on_logs(Quadratic())
+    return Quadratic()
 
 
 def svm() -> Estimator:
@@ -48,11 +40,10 @@ def svm() -> Estimator:
     Features and departures are `knn`'s. The RBF kernel with C = 100 is our choice. It learns from
     at most about 10,000 flows, and gives a verdict with no probability.
     """
-    from sklearn.svm import SVC
-
+    from flowtruth.classifier.estimators.on_logs import SupportVectors
     from flowtruth.classifier.estimators.sampling import OriginalRatio
 
-    return OriginalRatio(on_logs(SVC(C=100)))
+    return OriginalRatio(SupportVectors())
 
 
 def nbk_fcbf() -> Estimator:
@@ -105,9 +96,9 @@ def subflows_nb() -> Estimator:
 
     We depart as there, and in taking logarithms.
     """
-    from sklearn.naive_bayes import GaussianNB
+    from flowtruth.classifier.estimators.on_logs import NormalBayes
 
-    return on_logs(GaussianNB(var_smoothing=0.01))
+    return NormalBayes()
 
 
 def fingerprints() -> Estimator:

@@ -4,7 +4,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from flowtruth.classifier.estimators.grain import APPLICATION, Grain
+from flowtruth.classifier.estimators.grain import Grain
+from flowtruth.classifier.estimators.plain_forest import APPLICATION
 from flowtruth.classifier.estimators.river_state import from_json, to_json
 from flowtruth.classifier.storage import load_estimator, store
 from flowtruth.common.errors import FlowtruthError
@@ -62,12 +63,16 @@ def test_a_table_sorted_by_class_is_no_drift():
     assert accuracy(Grain(random_state=0).fit(X[order], y[order]), SITES) > 0.97
 
 
-def test_the_state_is_json_and_a_changed_layout_is_refused():
-    state = Grain(random_state=0).fit(*flows(0, 100)).__getstate__()
-    assert json.loads(state["forests_"])[1][0] == "ARFClassifier"
-    state["forests_"] = state["forests_"].replace('"_root"', '"_trunk"')
+@pytest.mark.parametrize("chained", [True, False])
+def test_a_stored_model_answers_without_river_s_layout(chained):
+    X, y, parents = flows(0, 600, {**SITES, "tube / post": (2, 5), "chat / call": (2.5, 2)})
+    trained = Grain(random_state=0).fit(X, y, parents if chained else None)
+    state, loaded = trained.__getstate__(), Grain()
+    assert json.loads(state["river_"])[1][0] == "ARFClassifier"
+    loaded.__setstate__(state | {"river_": state["river_"].replace('"_root"', '"_trunk"')})
+    assert loaded.predict_proba(X) == pytest.approx(trained.predict_proba(X), abs=1e-9)
     with pytest.raises(FlowtruthError, match="release of river"):
-        Grain().__setstate__(state)
+        loaded.partial_fit(X, y)
 
 
 def test_only_listed_types_are_revived():
