@@ -140,10 +140,14 @@ def _table(features: str) -> Callable[[Path, float, Path], None]:
     return write
 
 
-def _model(runs: Path, _scale: float, path: Path) -> None:
+def _model(runs: Path, scale: float, path: Path) -> None:
+    """The same at every size."""
     from flowtruth.classifier.train import train
 
-    train(prepared("columns", runs, "usual", path.parents[1]), path)
+    if scale == SIZES["usual"]:
+        train(prepared("columns", runs, "usual", path.parents[1]), path)
+    else:
+        shutil.copy(prepared("model", runs, "usual", path.parents[1]), path)
 
 
 INPUTS: dict[str, tuple[str, Callable[[Path, float, Path], None]]] = {

@@ -11,18 +11,23 @@ import numpy as np
 import polars as pl
 
 from flowtruth.classifier.chances import per_flow, verdicts
-from flowtruth.classifier.examples import OWN_NAMES, Part, Source, open_parts
-from flowtruth.classifier.in_force import in_force
+from flowtruth.classifier.cicflowmeter_names import OLDER_NAMES
+from flowtruth.classifier.examples import OWN_NAMES, listed_packets
+from flowtruth.classifier.in_force import decided_flows, in_force
 from flowtruth.classifier.inputs import FEATURES
 from flowtruth.classifier.matrix import model_rows, supplied
 from flowtruth.classifier.model_file import Model
+from flowtruth.classifier.parts import Part, Source, open_parts
 from flowtruth.classifier.roles import spelt_as
-from flowtruth.classifier.stream.replay import replay_entries, replay_packets
-from flowtruth.classifier.stream.sequences import packet_records, part_entries
+from flowtruth.classifier.stream.engine import DECISION, Engine
+from flowtruth.classifier.stream.replay import replay_entries
+from flowtruth.classifier.stream.sequences import part_entries
+from flowtruth.classifier.text import aligned
 from flowtruth.common.classes import UNKNOWN
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.files import check_output
 from flowtruth.common.progress import progress
+from flowtruth.flows.background import cores
 from flowtruth.flows.capture import Capture, is_capture
 from flowtruth.flows.extract import read_flows
 from flowtruth.flows.features import FEATURE_SETS
@@ -32,9 +37,11 @@ from flowtruth.flows.options import Options
 from flowtruth.flows.write_table import check_table_path, write_table
 
 ADDED = ("predicted", "confidence")
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE, PACKETS_AT_ONCE = 512, 1 << 18
+_PLAYED = np.dtype([("flow_id", "i8"), ("number", "i8"), ("ip_bytes", "i4")])
 
 
+@progress("Classifying")
 def classify(
     source: Source,
     model: Model | str | os.PathLike[str] | None = None,
@@ -58,11 +65,11 @@ def classify(
 def _classify(source: Source, model: Model) -> pl.DataFrame:
     if not isinstance(source, pl.DataFrame):
         path = Path(source).expanduser()
-        if model.manifest.inputs.kind == "stream" and path.is_file() and is_capture(path):
+        if model.manifest.inputs.kind == "stream" and is_capture(path):
             return _classify_capture(path, model)
     parts = open_parts(source)
     tables = []
-    with progress("Classifying", len(parts)) as task:
+    with progress("Classifying", len(parts) if len(parts) > 1 else None) as task:
         for part in parts:
             table = classify_part(part, model)
             tables.append(
@@ -72,10 +79,7 @@ def _classify(source: Source, model: Model) -> pl.DataFrame:
     return pl.concat(tables, how="diagonal_relaxed")
 
 
-def _with_verdicts(
-    table: pl.DataFrame, flow_ids: pl.Series, packets: pl.DataFrame, log: pl.DataFrame
-) -> pl.DataFrame:
-    _, found = in_force(packets, log)
+def _with_verdicts(table: pl.DataFrame, flow_ids: pl.Series, found: pl.DataFrame) -> pl.DataFrame:
     ordered = pl.DataFrame({"flow_id": flow_ids}).join(
         found, on="flow_id", how="left", maintain_order="left"
     )
@@ -97,14 +101,13 @@ def classify_part(part: Part, model: Model) -> pl.DataFrame:
     """The part's rows with their classes. They may be only some of its capture's flows."""
     if model.manifest.inputs.kind == "table":
         return _classify_rows(part, model)
-    if part.dataset:
-        batches = [packet_records(part.dataset.packets())]
-        return _with_verdicts(part.table, part.table["flow_id"], *replay_packets(model, batches))
     if part.capture:
-        found = _classify_capture(part.capture, model).select("flow_id", *ADDED)
-        return part.table.join(found, "flow_id", "left", maintain_order="left")
+        restart_at = part.dataset.manifest.restart_at if part.dataset else ()
+        meter = Meter(Options(restart_at=restart_at), table=False)
+        found = decided_flows(_stretches(Capture(part.capture), meter, Engine(model)))
+        return _with_verdicts(part.table, part.table["flow_id"], found)
     flow_ids, entries = part_entries(replace(part, table=spelt_as(part.table, OWN_NAMES)))
-    return _with_verdicts(part.table, flow_ids, *replay_entries(model, entries))
+    return _with_verdicts(part.table, flow_ids, in_force(*replay_entries(model, entries))[1])
 
 
 def _classify_rows(part: Part, model: Model) -> pl.DataFrame:
@@ -118,9 +121,12 @@ def _classify_rows(part: Part, model: Model) -> pl.DataFrame:
     except FlowtruthError as error:
         raise FlowtruthError(f"{part.name}: {error}") from None
     pieces = (values[at : at + ROWS_AT_ONCE] for at in range(0, len(values), ROWS_AT_ONCE))
-    with ThreadPoolExecutor(os.cpu_count() if model.manifest.storage == "onnx" else 1) as pool:
+    with ThreadPoolExecutor(cores() if model.manifest.storage == "onnx" else 1) as pool:
         chances += pool.map(model.probabilities, pieces)
-    names, confidence = verdicts(per_flow(np.concatenate(chances), owners, len(table)), classes)
+    flows = per_flow(np.concatenate(chances), owners, len(table))
+    if inputs.min_packets and (counts := listed_packets(table)) is not None:
+        flows[(counts < inputs.min_packets).to_numpy()] = 0
+    names, confidence = verdicts(flows, classes)
     return part.table.drop(ADDED, strict=False).with_columns(
         predicted=pl.Series(names, dtype=pl.String), confidence=pl.Series(confidence).fill_nan(None)
     )
@@ -149,6 +155,12 @@ def _rows_of_another_kind(part: Part, table: pl.DataFrame, wanted: set[str]) -> 
                     f"the model reads {name}'s columns, whose flows are not those of the data set "
                     f"{part.name}; classify its capture, {part.capture}"
                 )
+            if wanted & OLDER_NAMES.keys():
+                warnings.warn(
+                    f"the model learnt from {name}'s own table, which measures some columns "
+                    "otherwise than flowtruth does, so it may be less accurate on captures",
+                    stacklevel=2,
+                )
             return own
     return None
 
@@ -158,19 +170,36 @@ def _has(table: pl.DataFrame, wanted: set[str]) -> bool:
 
 
 def _classify_capture(path: Path, model: Model) -> pl.DataFrame:
+    """One pass gives the table too, so a pipe will do."""
     capture, meter = Capture(path), Meter(Options())
-
-    def batches() -> Iterator[Array]:
-        for frames in capture:
-            yield meter.feed(frames).packets
-        yield meter.flush().packets
-
-    with progress(f"Classifying {path.name}"):
-        packets, log = replay_packets(model, batches())
+    found = decided_flows(_stretches(capture, meter, Engine(model)))
     if capture.cut_off:
         warnings.warn(f"{path} ends in the middle of a packet; the rest was read", stacklevel=3)
+    meter.flush()
     table = meter.take_flows()
-    return _with_verdicts(table, table["flow_id"], packets, log)
+    return _with_verdicts(table, table["flow_id"], found)
+
+
+def _stretches(
+    capture: Capture, meter: Meter, engine: Engine
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """The capture played as if live: some packets at a time, with their decisions."""
+    packets, decisions = [np.zeros(0, _PLAYED)], [np.zeros(0, DECISION)]
+
+    def taken() -> tuple[pl.DataFrame, pl.DataFrame]:
+        played, made = np.concatenate(packets), np.concatenate(decisions, dtype=DECISION)
+        del packets[1:], decisions[1:]
+        return pl.from_numpy(played), engine.log(made).with_columns(slot=made["slot"].copy())
+
+    with progress(f"Classifying {capture.name}", capture.size or None) as task:
+        for frames in capture:
+            batch = meter.feed(frames).packets
+            packets.append(batch[list(_PLAYED.names or ())].astype(_PLAYED))
+            decisions.append(engine.feed(batch))
+            task.done = capture.bytes_read
+            if sum(map(len, packets)) >= PACKETS_AT_ONCE:
+                yield taken()
+    yield taken()
 
 
 def summarise(table: pl.DataFrame) -> pl.DataFrame:
@@ -190,14 +219,9 @@ def summarise(table: pl.DataFrame) -> pl.DataFrame:
 def summary_text(table: pl.DataFrame) -> str:
     if table.is_empty():
         return "No flows."
-    with pl.Config(
-        tbl_formatting="NOTHING",
-        tbl_hide_column_data_types=True,
-        tbl_hide_dataframe_shape=True,
-        tbl_cell_numeric_alignment="RIGHT",
-        tbl_rows=-1,
-        fmt_str_lengths=60,
-        float_precision=2,
-        thousands_separator=",",
-    ):
-        return str(summarise(table))
+    summary = summarise(table)
+    rows = [
+        [name, *(f"{count or 0:,.0f}" for count in counts), "-" if sure is None else f"{sure:.2f}"]
+        for name, *counts, sure in summary.iter_rows()
+    ]
+    return aligned([summary.columns, *rows])

@@ -1,105 +1,37 @@
 """Labelled flows to learn from, gathered from tables, data sets and folders of captures."""
 
-import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from flowtruth.classifier.roles import find_column, role_by_name, spelt_as, words
+from flowtruth.classifier.parts import Data, open_parts
+from flowtruth.classifier.parts import Part as Part
+from flowtruth.classifier.roles import as_numbers, find_column, role_by_name, spelt_as, words
 from flowtruth.common.classes import QOS_CLASSES
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.progress import progress
-from flowtruth.flows.capture import is_capture
+from flowtruth.common.limits import MOST_CLASSES
 from flowtruth.flows.columns import GROUND_TRUTH, SEQUENCES
-from flowtruth.flows.dataset import FLOWS, Dataset, find_datasets
-from flowtruth.flows.extract import read_flows
-from flowtruth.flows.features import FEATURE_SETS
-from flowtruth.flows.inputs import find_captures
 from flowtruth.flows.native import Array
-from flowtruth.flows.read_table import read_table
-
-Source = str | os.PathLike[str] | pl.DataFrame
-Data = Source | Iterable[Source]
 
 JOINT = " / "  # between the parts of a label of several columns
 OWN_NAMES = (*SEQUENCES, *GROUND_TRUTH, "protocol", "bytes")
 _GROUP_NAMES = ("run", "run id", "capture", "capture id", "pcap", "file", "file name", "filename")
-
-
-@dataclass(frozen=True)
-class Part:
-    """One table. If it is a data set's, all its packets can be had, and not only the listed.
-
-    folders: for a capture found below a folder, the names of the folders between the two.
-    """
-
-    name: str
-    table: pl.DataFrame
-    dataset: Dataset | None = None
-    capture: Path | None = None
-    folders: tuple[str, ...] = ()
-
-    def metered(self, features: str, packets: int | None = None) -> Self:
-        """With the columns of another feature set, if there is a capture to get them from.
-
-        The columns of a set that has several rows for a flow become lists.
-        """
-        if not (self.capture and self.capture.is_file()):
-            return self
-        restart_at = self.dataset.manifest.restart_at if self.dataset else ()
-        more = read_flows(self.capture, features=features, packets=packets, restart_at=restart_at)
-        if "flow_id" not in more.columns:  # the set stands alone
-            return self
-        stale = SEQUENCES if packets else ()
-        table = self.table.drop(stale, strict=False)
-        more = more.select("flow_id", pl.exclude(table.columns))
-        if FEATURE_SETS[features].own_rows:
-            more = more.group_by("flow_id").agg(pl.all())
-        return replace(self, table=table.join(more, "flow_id", "left", maintain_order="left"))
-
-
-def open_parts(data: Data) -> list[Part]:
-    """Each table and capture named, and each data set or else capture below a folder, once."""
-    sources = [data] if isinstance(data, str | os.PathLike | pl.DataFrame) else list(data)
-    parts: dict[Path | int, Part] = {}
-    for source in sources:
-        if isinstance(source, pl.DataFrame):
-            parts[id(source)] = Part("the table", source)
-        else:
-            parts |= {Path(part.name).resolve(): part for part in _open(Path(source).expanduser())}
-    if not parts:
-        raise FlowtruthError("no data was given; name a table or a folder")
-    return list(parts.values())
-
-
-def _open(path: Path) -> list[Part]:
-    if path.is_file() and is_capture(path):
-        return [Part(str(path), read_flows(path), capture=path)]
-    if not path.is_dir():
-        return [Part(str(path), read_table(path))]
-    if any(path.rglob(FLOWS)):
-        return [Part(str(d.folder), d.flows(), d, d.capture) for d in find_datasets([path])]
-    try:
-        files = [Path(capture.path) for capture in find_captures(path)[0]]
-    except FlowtruthError:
-        raise FlowtruthError(
-            f"there is no data set or capture in {path}; `flowtruth run` makes data sets, "
-            "and tables are named one by one"
-        ) from None
-    parts = []
-    with progress("Reading captures", len(files)) as task:
-        for file in files:
-            folders = file.relative_to(path).parts[:-1] or (path.resolve().name,)
-            parts.append(Part(str(file), read_flows(file), None, file, folders))
-            task.advance()
-    return parts
+_BYTE_COLUMNS = (
+    ("bytes",),
+    ("bidirectional_bytes",),
+    ("total_fvolume", "total_bvolume"),
+    ("Total Length of Fwd Packet", "Total Length of Bwd Packet"),
+    ("fwd_bytes", "bwd_bytes"),
+    ("sbytes", "dbytes"),
+    ("totalsize",),
+)
 
 
 @dataclass(frozen=True)
@@ -107,20 +39,22 @@ class Examples:
     """Parts that hold only labelled rows. The label is text.
 
     columns: those that the label is made of; more than one for `application,service`.
+    unlabelled, short: how many flows were left out, for want of a label or of packets.
     """
 
     parts: list[Part]
     label: str
     columns: tuple[str, ...] = ()
     unlabelled: int = 0
+    short: int = 0
 
     @classmethod
-    def open(cls, data: Data, label: str | None = None) -> Self:
-        return cls.of(open_parts(data), label)
+    def open(cls, data: Data, label: str | None = None, min_packets: int = 0) -> Self:
+        return cls.of(open_parts(data), label, min_packets)
 
     @classmethod
-    def of(cls, parts: Sequence[Part], label: str | None) -> Self:
-        columns = _label_columns(parts[0], label or _usual_label(parts[0]))
+    def of(cls, parts: Sequence[Part], label: str | None, min_packets: int = 0) -> Self:
+        columns = _label_columns(parts[0], label or _usual_label(parts))
         label = ",".join(columns)
         spelt = spelt_as(parts[0].table, [*columns, *OWN_NAMES]).columns
         labelled = [_labelled(part, columns, [*columns, *spelt]) for part in parts]
@@ -131,12 +65,17 @@ class Examples:
             labelled = _one_spelling(labelled, column)
         joint = pl.concat_str(columns, separator=JOINT)
         labelled = [replace(p, table=p.table.with_columns(joint.alias(label))) for p in labelled]
-        examples = cls(labelled, label, columns, sum(len(part.table) for part in parts) - count)
-        if (classes := examples.table[label].n_unique()) > max(count // 2, 50):
+        labelled = [_long_enough(part, min_packets) for part in labelled]
+        if not (kept := sum(len(part.table) for part in labelled)):
+            raise FlowtruthError(f"no flow lists {min_packets} packets; lower --min-packets")
+        unlabelled = sum(len(part.table) for part in parts) - count
+        examples = cls(labelled, label, columns, unlabelled, count - kept)
+        if (classes := examples.table[label].n_unique()) > min(max(kept // 2, 50), MOST_CLASSES):
             raise FlowtruthError(
-                f"{label} has {classes:,} values in {count:,} flows, so it holds no classes; "
+                f"{label} has {classes:,} values in {kept:,} flows, too many to be classes; "
                 "name a column of labels with --label"
             )
+        _warn_of_lost_folders(examples)
         return examples
 
     @cached_property
@@ -156,6 +95,17 @@ class Examples:
     @cached_property
     def labels(self) -> Array:
         return self.table[self.label].to_numpy().astype(str)
+
+    @cached_property
+    def flow_bytes(self) -> Array | None:
+        """Each flow's bytes, under any of the names that common tools give them."""
+        for names in _BYTE_COLUMNS:
+            spelt = spelt_as(self.table, names)
+            if set(names) <= set(spelt.columns):
+                total = np.sum([as_numbers(spelt[name]).to_numpy() for name in names], axis=0)
+                total = np.nan_to_num(total, posinf=0).clip(0)
+                return total if total.any() else None
+        return None
 
     @cached_property
     def origins(self) -> tuple[str, Array] | None:
@@ -199,15 +149,15 @@ def codes(column: pl.Series) -> Array:
     return np.unique(ranks, return_inverse=True)[1]
 
 
-def _usual_label(part: Part) -> str:
-    if part.folders:
-        return "qos_class" if part.folders[0] in QOS_CLASSES else "label"
+def _usual_label(parts: Sequence[Part]) -> str:
+    part = parts[0]
+    if part.capture and not part.dataset:
+        names = {other.folders[0] for other in parts if other.folders}
+        return "qos_class" if names <= set(QOS_CLASSES) else "application"
     for pattern in ("qos class", r"(label|class)\d?"):
         found = [c.name for c in part.table if re.fullmatch(pattern, words(c.name)) and c.count()]
         if len(found) == 1:
             return found[0]
-    if part.capture and not part.dataset:
-        return "label"
     likely = [c.name for c in part.table if role_by_name(c.name) == "label" and c.count()]
     raise FlowtruthError(
         f"{part.name} has no column 'qos_class', 'label' or 'class' with labels; name one with "
@@ -247,13 +197,39 @@ def _labelled(part: Part, columns: tuple[str, ...], spelling: list[str]) -> Part
     return replace(part, table=table.filter(pl.col(name) != "" for name in columns))
 
 
+def _long_enough(part: Part, packets: int) -> Part:
+    if packets <= 0:
+        return part
+    if (counts := listed_packets(part.table)) is None:
+        raise FlowtruthError(f"{part.name} has no lists of packets for --min-packets to count")
+    return replace(part, table=part.table.filter(counts >= packets))
+
+
+def listed_packets(table: pl.DataFrame) -> pl.Series | None:
+    """How many packets with payload each flow's lists hold, if there are lists."""
+    sizes = spelt_as(table, SEQUENCES).get_column("payload_sizes", default=None)
+    return sizes.list.len().fill_null(0) if sizes is not None and sizes.dtype == pl.List else None
+
+
+def _warn_of_lost_folders(examples: Examples) -> None:
+    folders = [(part.folders[0], len(part.table)) for part in examples.parts if part.folders]
+    for name in sorted({name for name, _ in folders} - {name for name, flows in folders if flows}):
+        warnings.warn(f"the captures of {name!r} have no flow to learn from", stacklevel=2)
+
+
 def _one_spelling(parts: list[Part], column: str) -> list[Part]:
     """Labels that differ only in case or spacing are one class, under its commonest spelling."""
     counts = pl.concat([part.table[column].alias("label") for part in parts]).value_counts()
     usual: dict[str, str] = {}
     changes = {}
     for name in counts.sort("count", "label", descending=True)["label"]:
-        if (first := usual.setdefault(" ".join(name.casefold().split()), name)) != name:
+        if (first := usual.setdefault(_folded(name), name)) != name:
             changes[name] = first
             warnings.warn(f"the {column} {name!r} is read as {first!r}", stacklevel=2)
+    if not changes:
+        return parts
     return [replace(p, table=p.table.with_columns(p.table[column].replace(changes))) for p in parts]
+
+
+def _folded(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())

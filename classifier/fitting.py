@@ -17,23 +17,12 @@ from flowtruth.classifier.examples import Examples
 from flowtruth.classifier.inputs import Features
 from flowtruth.classifier.methods import SELECTORS, WRAPPERS, Estimator, Method
 from flowtruth.classifier.model_file import Inputs
-from flowtruth.classifier.roles import as_numbers, find_column, left_out, not_numbers, spelt_as
+from flowtruth.classifier.roles import find_column, left_out, not_numbers, spelt_as
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.flows.columns import SEQUENCES
 from flowtruth.flows.native import Array
 
 MOST_VALUES = 64  # of a text column that is asked for, each get an input
-_BYTE_COLUMNS = (
-    ("bytes",),
-    ("bidirectional_bytes",),
-    ("total_fvolume", "total_bvolume"),
-    ("Total Length of Fwd Packet", "Total Length of Bwd Packet"),
-    ("Total Length of Fwd Packets", "Total Length of Bwd Packets"),
-    ("TotLen Fwd Pkts", "TotLen Bwd Pkts"),
-    ("fwd_bytes", "bwd_bytes"),
-    ("sbytes", "dbytes"),
-    ("totalsize",),
-)
 
 
 class Unsuited(FlowtruthError):
@@ -68,17 +57,6 @@ def call_with(function: Callable[..., Any], *arguments: object, **extras: object
     """Call a function with those of the keywords that it names."""
     named = inspect.signature(function).parameters
     return function(*arguments, **{key: value for key, value in extras.items() if key in named})
-
-
-def flow_bytes(table: pl.DataFrame) -> Array | None:
-    """Each flow's bytes, under any of the names that common tools give them."""
-    for names in _BYTE_COLUMNS:
-        spelt = spelt_as(table, names)
-        if set(names) <= set(spelt.columns):
-            total = np.sum([as_numbers(spelt[name]).to_numpy() for name in names], axis=0)
-            total = np.nan_to_num(total, posinf=0).clip(0)
-            return total if total.any() else None
-    return None
 
 
 class Fitted(NamedTuple):
@@ -174,7 +152,7 @@ class Learner:
 
 def lesson(examples: Examples, flows: Array) -> tuple[Array, dict[str, object]]:
     """The flows' labels, and what else an estimator may ask to know of them in training."""
-    table, sizes = examples.table, flow_bytes(examples.table)
+    table, sizes = examples.table, examples.flow_bytes
     parents = None
     if examples.columns[-1:] == ("service",) and "application" in table.columns:
         parents = table["application"].cast(pl.String).fill_null("").to_numpy()[flows].astype(str)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from flowtruth.classifier.examples import Part
 from flowtruth.classifier.inputs import FEATURES, Features
 from flowtruth.classifier.model_file import Inputs
+from flowtruth.classifier.parts import Part
 from flowtruth.classifier.roles import as_numbers, not_numbers, spelt_as
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.flows.columns import SEQUENCES

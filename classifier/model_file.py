@@ -17,20 +17,22 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from flowtruth.classifier.chances import chances_of
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.files import atomic, check_format_version
+from flowtruth.common.files import MANIFEST, atomic, check_format_version
+from flowtruth.common.limits import LARGEST_JSON, most_unpacked
 from flowtruth.common.settings import naming_fields
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("default.model")
-MANIFEST = "manifest.json"
 INPUT, OUTPUT = "features", "probabilities"
 LARGEST_MEMBER = 2**31  # ONNX's own limit
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError
 
 
 class Inputs(BaseModel):
     """What a model is fed: the engine's running features (`stream`), or a row per flow (`table`).
 
     features, packets, lists: the feature set, the packets that it sees, and whose lists it reads.
+    min_packets: a flow that lists fewer is `unknown`, since none was learnt from.
     columns: those taken from the table as they are; for text, the values that each get an input.
     fill: what stands in for each input where it is undefined; none if the model takes NaN.
     """
@@ -41,6 +43,7 @@ class Inputs(BaseModel):
     names: tuple[str, ...] = Field(min_length=1)
     features: str = "table"
     packets: int | None = Field(None, ge=1)
+    min_packets: int = 0
     lists: Literal["flowtruth", "nfstream"] = "flowtruth"
     columns: dict[str, tuple[str, ...]] = {}
     fill: tuple[float, ...] = ()
@@ -92,14 +95,13 @@ class Model:
         path = BUNDLED if path is None else Path(path).expanduser()
         try:
             with zipfile.ZipFile(path) as archive:
-                if any(member.file_size > LARGEST_MEMBER for member in archive.infolist()):
-                    raise ValueError
-                fields = dict(json.loads(archive.read(MANIFEST)))
+                largest = min(most_unpacked(path.stat().st_size), LARGEST_MEMBER)
+                fields = dict(json.loads(_member(archive, MANIFEST, min(largest, LARGEST_JSON))))
                 check_format_version(path, fields.get("format_version"), FORMAT_VERSION)
-                graph = archive.read(f"model.{fields.get('storage', 'onnx')}")
+                graph = _member(archive, f"model.{fields.get('storage', 'onnx')}", largest)
         except OSError as error:
             raise FlowtruthError(f"cannot read the model {path}: {error.strerror}") from None
-        except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, RuntimeError):
+        except _DAMAGE:
             raise FlowtruthError(
                 f"{path} is not a model file, or is damaged; `flowtruth train` makes one"
             ) from None
@@ -145,6 +147,20 @@ class Model:
             raise FlowtruthError(f"the graph in {path} does not run: {error}") from None
         if answer.shape != (1, len(self.manifest.classes)):
             raise FlowtruthError(f"the graph in {path} does not fit its manifest; train it again")
+
+
+def _member(archive: zipfile.ZipFile, name: str, largest: int) -> bytes:
+    """Never more is unpacked than the archive owns up to."""
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError
+    if member.file_size > largest:
+        raise FlowtruthError(
+            f"{archive.filename} would unpack to {member.file_size:,} bytes, which no model of "
+            "its size does; train it again"
+        )
+    with archive.open(member) as file:
+        return file.read(member.file_size)
 
 
 def is_model_file(path: Path) -> bool:

@@ -1,10 +1,13 @@
 """Which of a table's columns describe the traffic, and which would only give the answer away."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
+from functools import cache
 
 import polars as pl
 
+from flowtruth.classifier.cicflowmeter_names import OLDER_NAMES
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.settings import suggest
 
@@ -36,12 +39,20 @@ def words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+_RENAMED = {_bare(old): _bare(new) for old, new in OLDER_NAMES.items()}
+
+
+@cache
 def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return _RENAMED.get(_bare(name), _bare(name))
 
 
 def spelt_as(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
-    """The table with these names for the columns that differ from them only in case or spacing."""
+    """The table with these names for the columns that are only spelt otherwise."""
     wanted, present = dict.fromkeys(names), set(table.columns)
     spare = {_key(name): name for name in table.columns if name not in wanted}
     return table.rename(
@@ -58,6 +69,7 @@ def find_column(table: pl.DataFrame, name: str, option: str, whose: str = "the t
     raise FlowtruthError(f"{whose} has no column {name!r} to use as {option}; {remedy}")
 
 
+@cache
 def role_by_name(name: str) -> str | None:
     text = words(name)
     return next((role for role, pattern in _NAMED.items() if re.search(pattern, text)), None)
@@ -127,4 +139,8 @@ def _role_by_values(column: pl.Series, labels: pl.Series) -> str | None:
 def left_out(table: pl.DataFrame, labels: pl.Series) -> dict[str, str]:
     """Each column that is no feature, with what it is instead."""
     roles = {c.name: role_by_name(c.name) or _role_by_values(c, labels) for c in table}
+    for name in roles:  # CIC-IDS2017 has one column twice
+        first = name.removesuffix(".1")
+        if first != name and first in roles and table[first].equals(table[name]):
+            roles[name] = "repeated"
     return {name: role for name, role in roles.items() if role}

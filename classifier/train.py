@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from flowtruth.classifier import matrix
-from flowtruth.classifier.examples import Data, Examples
+from flowtruth.classifier.examples import Examples
 from flowtruth.classifier.fitting import (
     Learner,
     Unsuited,
@@ -23,9 +23,11 @@ from flowtruth.classifier.fitting import (
 from flowtruth.classifier.inputs import FEATURES
 from flowtruth.classifier.methods import Method, find_method, is_incremental
 from flowtruth.classifier.methods.ours import streams
-from flowtruth.classifier.model_file import Manifest, Model, is_model_file
+from flowtruth.classifier.model_file import Inputs, Manifest, Model, is_model_file
+from flowtruth.classifier.parts import Data
 from flowtruth.classifier.storage import load_estimator, store
 from flowtruth.classifier.stream.sequences import NEEDED
+from flowtruth.classifier.text import aligned
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.files import check_output
 from flowtruth.common.progress import progress
@@ -33,6 +35,7 @@ from flowtruth.common.progress import progress
 Place = str | os.PathLike[str]
 
 
+@progress("Training")
 def train(
     data: Data,
     out: Place | None = None,
@@ -40,6 +43,7 @@ def train(
     label: str | None = None,
     method: str = "default",
     packets: int | None = None,
+    min_packets: int = 0,
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
     resume: Model | Place | None = None,
@@ -47,6 +51,7 @@ def train(
 ) -> Model:
     """Train on tables, data sets and folders of captures. Unlabelled flows are left out.
 
+    So are flows with fewer than `min_packets` packets with payload.
     `resume` is an incremental model to train further; it brings its own method and features.
     """
     chosen, view = find_method(method), View(packets, listed(include), listed(exclude))
@@ -56,7 +61,14 @@ def train(
     earlier = resume if resume is None or isinstance(resume, Model) else Model.load(resume)
     if earlier and (method not in ("default", earlier.manifest.method) or view != View()):
         raise FlowtruthError("--resume keeps the model's method and features; name no others")
-    examples = Examples.open(data, label or (earlier.manifest.label if earlier else None))
+    label = label or (earlier.manifest.label if earlier else None)
+    examples = Examples.open(data, label, min_packets)
+    if earlier:
+        model = _train_further(earlier, examples)
+    elif streams(chosen, examples):
+        model = fit_stream(examples, view, seed)
+    else:
+        model = _fit(chosen, examples, view, min_packets, seed)
     provenance: dict[str, JsonValue] = {
         "flowtruth": version("flowtruth"),
         "seed": seed,
@@ -65,13 +77,8 @@ def train(
         "source_names": [Path(part.name).name for part in examples.parts],
         "flows": dict(examples.class_counts()),
         "unlabelled_flows": examples.unlabelled,
+        "short_flows": examples.short,
     }
-    if earlier:
-        model = _train_further(earlier, examples)
-    elif streams(chosen, examples):
-        model = fit_stream(examples, view, seed)
-    else:
-        model = _fit(chosen, examples, view, seed)
     provenance |= model.manifest.provenance
     model = Model(model.manifest.model_copy(update={"provenance": provenance}), model.graph)
     if out is not None:
@@ -106,20 +113,22 @@ def fit_stream(examples: Examples, view: View, seed: int) -> Model:
 
     check_stream(examples, view)
     model = recipe.fit(examples, view.packets, seed)
-    return Model(model.manifest.model_copy(update={"pairs": examples.pairs()}), model.graph)
+    changes = {"method": "stream", "pairs": examples.pairs()}
+    return Model(model.manifest.model_copy(update=changes), model.graph)
 
 
-def _fit(method: Method, examples: Examples, view: View, seed: int) -> Model:
+def _fit(method: Method, examples: Examples, view: View, min_packets: int, seed: int) -> Model:
     with progress(f"Training {method.name}"):
         learner = Learner(method, examples, view)
         fitted = learner.fit(np.arange(len(examples.table)), seed)
         storage, graph = store(fitted.estimator, fitted.prepare(learner.rows.values))
+    fewest = min(min_packets, view.packets or min_packets)  # live, it cannot wait for more
     manifest = Manifest(
         method=method.name,
         label=examples.label,
         classes=fitted.classes,
         pairs=examples.pairs(),
-        inputs=fitted.inputs,
+        inputs=fitted.inputs.model_copy(update={"min_packets": fewest}),
         storage=storage,
         provenance={"scikit-learn": version("scikit-learn"), "left_out": dict(learner.left_out)},
     )
@@ -152,12 +161,32 @@ def _train_further(model: Model, examples: Examples) -> Model:
 
 
 def summary_text(model: Model) -> str:
-    """What a model tells apart, and from what."""
-    manifest = model.manifest
-    lines = [f"{manifest.method} model of {manifest.label}: {', '.join(manifest.classes)}"]
-    lines.append(f"{len(manifest.inputs.names)} features, stored as {manifest.storage}")
-    if count := manifest.provenance.get("unlabelled_flows"):
-        lines.append(f"Flows without a label, left out: {count}")
-    if isinstance(reasons := manifest.provenance.get("left_out"), dict) and reasons:
+    """What a model tells apart, from what, and whether it can follow live traffic."""
+    manifest, known = model.manifest, model.manifest.provenance
+    flows = known.get("flows")
+    counts = flows.items() if isinstance(flows, dict) else ()
+    lines = [
+        f"{manifest.method} model of {manifest.label}, from {len(manifest.inputs.names)} features",
+        aligned([[manifest.label, "flows"], *([name, f"{count:,}"] for name, count in counts)]),
+    ]
+    for key, why in (
+        ("unlabelled_flows", "without a label"),
+        ("short_flows", "that are too short"),
+    ):
+        if count := known.get(key):
+            lines.append(f"Flows {why}, left out: {count:,}")
+    if isinstance(reasons := known.get("left_out"), dict) and reasons:
         lines.append(matrix.left_out_text({name: str(why) for name, why in reasons.items()}))
-    return "\n".join(lines)
+    return "\n".join([*lines, _live_text(manifest.inputs)])
+
+
+def _live_text(inputs: Inputs) -> str:
+    if inputs.kind == "stream":
+        return "Live, it decides from a flow's first packet on."
+    features = FEATURES.find(inputs.features)
+    if not features.reads_lists or inputs.lists != "flowtruth":
+        return "It cannot run live, since it reads whole flows."
+    if set(inputs.columns) - {"protocol"}:
+        return "It cannot run live, since it reads whole flows; for that, add --packets 10."
+    wait = min(filter(None, (inputs.packets, features.first, features.latest)))
+    return f"Live, it decides once a flow has {wait} packets with payload."

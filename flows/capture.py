@@ -57,7 +57,7 @@ class Capture:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
-        self.name = "standard input" if self.path == STANDARD_INPUT else _printable(self.path)
+        self.name = "standard input" if self.path == STANDARD_INPUT else printable_path(self.path)
         self.cut_off = False
         self.bytes_read = 0  # of the file as stored
         self._deadline = math.inf
@@ -173,7 +173,8 @@ def _why_no_capture(start: bytes) -> str:
     return f"{fault}; give a file that tcpdump can read"
 
 
-def _printable(name: str) -> str:
+def printable_path(name: str | os.PathLike[str]) -> str:
+    """With the bytes that are not UTF-8 spelt out."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

@@ -13,6 +13,10 @@ Captures = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _CAPTURE_NAME = re.compile(r"\.(pcap|pcapng|cap)\d*(\.(gz|bz2|xz|zst|lz4))?$", re.IGNORECASE)
 
 
+class NoCaptures(FlowtruthError):
+    """A folder holds none."""
+
+
 def _natural(path: Path) -> list[str | int]:
     """Orders piece2 before piece10."""
     parts = re.split(r"(\d+)", str(path))
@@ -43,7 +47,7 @@ def _in_folder(folder: Path) -> list[Path]:
     files = _files_under(folder, set())
     found = [path for path in files if _CAPTURE_NAME.search(path.name) or is_capture(path)]
     if not found:
-        raise FlowtruthError(f"{folder} holds no pcap or pcapng capture; name another folder")
+        raise NoCaptures(f"{folder} holds no pcap or pcapng capture; name another folder")
     return sorted(found, key=_natural)
 
 

@@ -36,11 +36,12 @@ def _texts() -> cs.Selector:
 
 
 def _nested_as_json(piece: pl.DataFrame) -> pl.DataFrame:
-    def as_json(name: str) -> pl.Expr:
-        text = pl.struct(v=name).struct.json_encode().str.strip_prefix('{"v":').str.head(-1)
-        return pl.when(pl.col(name).is_not_null()).then(text).alias(name)
+    def as_json(column: pl.Series) -> pl.Series:
+        text = pl.struct("v").struct.json_encode().str.strip_prefix('{"v":').str.head(-1)
+        made = column.to_frame("v").select(pl.when(pl.col("v").is_not_null()).then(text))
+        return made.to_series().alias(column.name)
 
-    return piece.with_columns(as_json(name) for name in cs.expand_selector(piece, cs.nested()))
+    return piece.with_columns(as_json(column) for column in piece if column.dtype.is_nested())
 
 
 def _write_parquet(pieces: Iterator[pl.DataFrame], path: Path) -> None:

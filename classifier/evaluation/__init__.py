@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from flowtruth.classifier.evaluation.judge import Judge
-from flowtruth.classifier.evaluation.result import Duplicates, Evaluation
+from flowtruth.classifier.evaluation.result import RESULTS, Duplicates, Evaluation
 from flowtruth.classifier.evaluation.splits import Plan, Split, here_and_there, make_split
 from flowtruth.classifier.evaluation.trial import Trial, open_trial, run_folds
-from flowtruth.classifier.examples import Data, Examples, open_parts
+from flowtruth.classifier.examples import Examples
 from flowtruth.classifier.fitting import Unsuited, View, check_seed, listed
 from flowtruth.classifier.matrix import some
 from flowtruth.classifier.methods import METHODS, find_method
+from flowtruth.classifier.parts import Data, open_parts
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.files import check_output, write_json
 from flowtruth.common.progress import progress
@@ -25,9 +26,10 @@ from flowtruth.flows.write_table import write_table
 
 __all__ = ["Evaluation", "evaluate"]
 
-RESULTS, PREDICTIONS, PAGE = "evaluation.json", "predictions.parquet", "evaluation.html"
+PREDICTIONS, PAGE = "predictions.parquet", "evaluation.html"
 
 
+@progress("Evaluating")
 def evaluate(
     data: Data,
     out: str | os.PathLike[str] | None = None,
@@ -35,6 +37,7 @@ def evaluate(
     label: str | None = None,
     methods: str | Sequence[str] = "default",
     packets: int | None = None,
+    min_packets: int = 0,
     split: str = "auto",
     group: str | None = None,
     test: Data | None = None,
@@ -59,7 +62,7 @@ def evaluate(
     check_seed(seed)
     if any(wait < 1 for wait in waits):
         raise FlowtruthError("--waits must be numbers of packets from 1 up, such as 2,5,10")
-    examples, training = _open(data, test, label)
+    examples, training = _open(data, test, label, min_packets)
     if out is not None:
         out = Path(out).expanduser()
         for name in (RESULTS, PREDICTIONS, PAGE):
@@ -103,13 +106,15 @@ def evaluate(
     return result
 
 
-def _open(data: Data, test: Data | None, label: str | None) -> tuple[Examples, int]:
+def _open(
+    data: Data, test: Data | None, label: str | None, min_packets: int
+) -> tuple[Examples, int]:
     """The examples, and with `test` how many of the first are to be learnt from."""
     parts = open_parts(data)
     if test is None:
-        return Examples.of(parts, label), 0
-    here, others = Examples.of(parts, label), open_parts(test)
-    examples = Examples.of([*parts, *others], here.label)
+        return Examples.of(parts, label, min_packets), 0
+    here, others = Examples.of(parts, label, min_packets), open_parts(test)
+    examples = Examples.of([*parts, *others], here.label, min_packets)
     if len(examples.table) == len(here.table):
         raise FlowtruthError(f"no flow of --test has a {here.label}")
     return examples, len(here.table)
@@ -129,6 +134,8 @@ def _outline(
     examples: Examples, split: Split, judge: Judge, packets: int | None, seed: int
 ) -> Evaluation:
     labels, notes = examples.labels, list(split.notes)
+    if examples.short:
+        notes.append(f"Left out by --min-packets: {examples.short:,} flows.")
     unseen = {str(n) for a, b in split.folds for n in np.setdiff1d(labels[b], labels[a])}
     if unseen:
         notes.append(f"Tested in a fold that had none to learn from: {some(sorted(unseen))}.")

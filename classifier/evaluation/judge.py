@@ -11,7 +11,7 @@ from flowtruth.classifier.evaluation.scores import Bootstrap, Interval, Tallies,
 from flowtruth.classifier.evaluation.splits import Split
 from flowtruth.classifier.evaluation.trial import Answers, Trial
 from flowtruth.classifier.examples import Examples
-from flowtruth.classifier.fitting import View, flow_bytes
+from flowtruth.classifier.fitting import View
 from flowtruth.classifier.roles import find_column, left_out
 from flowtruth.common.classes import UNKNOWN
 from flowtruth.flows.columns import SEQUENCES
@@ -39,7 +39,7 @@ class Judge:
         self._split, self._pairs = split, examples.pairs()
         self.flows = np.concatenate([test for _, test in split.folds])
         self.truth = examples.labels[self.flows]
-        looks, sizes = fingerprints(examples, view), flow_bytes(examples.table)
+        looks, sizes = fingerprints(examples, view), examples.flow_bytes
         self.repeated = np.concatenate([np.isin(looks[b], looks[a]) for a, b in split.folds])
         self._bytes = None if sizes is None else sizes[self.flows]
         self._classes = np.unique(examples.labels).tolist()

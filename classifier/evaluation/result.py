@@ -1,10 +1,17 @@
 """What an evaluation found, as it is stored in evaluation.json."""
 
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
 from pydantic import BaseModel
 
 from flowtruth.classifier.evaluation.scores import ROC_POINTS, Interval
+from flowtruth.common.files import read_versioned
+from flowtruth.common.settings import naming_fields
 
 FORMAT_VERSION = 1
+RESULTS = "evaluation.json"
 
 
 class ClassScores(BaseModel):
@@ -90,6 +97,13 @@ class Evaluation(BaseModel):
     methods: dict[str, MethodScores]
     not_run: dict[str, str]
     roc_false_positive_rates: list[float] = ROC_POINTS.tolist()
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """What `evaluate` wrote in a folder."""
+        path = Path(folder).expanduser() / RESULTS
+        with naming_fields(str(path)):
+            return cls.model_validate(read_versioned(path, FORMAT_VERSION))
 
     def text(self) -> str:
         """The comparison, for a terminal."""

@@ -18,7 +18,7 @@ Fold = tuple[Array, Array]  # the flows to learn from, and those to test
 KINDS = ("auto", "random", "group", "time", "stream")
 _DATE_FORMATS = [
     f"{date} {time}"
-    for date in ("%d/%m/%Y", "%m/%d/%Y")
+    for date in ("%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y")
     for time in ("%I:%M:%S %p", "%H:%M:%S%.f", "%H:%M")
 ]
 
@@ -92,6 +92,8 @@ def make_split(examples: Examples, plan: Plan, seed: int) -> Split:
             f"may reflect the {origins[0]} and not the class."
         )
     clock = _clock(examples.table)
+    if plan.kind != "random":
+        notes += _doubts_about_time(examples.table, clock)
     if plan.kind in ("time", "stream") or (plan.kind == "auto" and clock):
         return _by_time(examples.labels, clock, plan, notes)
     if origins or clock:
@@ -172,6 +174,16 @@ def _clock(table: pl.DataFrame) -> tuple[str, Array] | None:
             if times is not None and usable and not times.has_nulls() and times.n_unique() > 1:
                 return column.name, times.to_physical().to_numpy()
     return None
+
+
+def _doubts_about_time(table: pl.DataFrame, clock: tuple[str, Array] | None) -> list[str]:
+    if not clock:
+        unread = (c.name for c in table if role_by_name(c.name) == "time" and c.n_unique() > 1)
+        return [f"{name} has gaps or unknown dates, so it gives no order." for name in unread]
+    texts = table[clock[0]].cast(pl.String).str.extract_groups(r"^(\d\d?)/(\d\d?)/").struct.unnest()
+    if (largest := texts.cast(pl.Int8).max_horizontal()).count() and (largest <= 12).all():
+        return [f"The dates of {clock[0]} are read day first; if that is wrong, write 2024-12-31."]
+    return []
 
 
 def _dates(texts: pl.Series) -> pl.Series | None:

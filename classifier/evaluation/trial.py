@@ -11,12 +11,13 @@ import polars as pl
 from flowtruth.classifier.chances import verdicts
 from flowtruth.classifier.classify import classify_part
 from flowtruth.classifier.evaluation.splits import Fold, Split
-from flowtruth.classifier.examples import Examples, Part
+from flowtruth.classifier.examples import Examples
 from flowtruth.classifier.fitting import Fitted, Learner, View
 from flowtruth.classifier.matrix import cut_lists
 from flowtruth.classifier.methods import Method, is_incremental
 from flowtruth.classifier.methods.ours import streams
 from flowtruth.classifier.model_file import Model
+from flowtruth.classifier.parts import Part
 from flowtruth.classifier.train import check_stream, fit_stream
 from flowtruth.flows.native import Array
 

@@ -5,8 +5,8 @@ from flowtruth.classifier.inputs import TABLE
 from flowtruth.classifier.inputs.profile import PROFILE
 from flowtruth.classifier.inputs.sets import STATISTICS
 from flowtruth.classifier.methods import Estimator, Method, register
+from flowtruth.classifier.stream.sequences import NEEDED
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.flows.columns import SEQUENCES
 
 
 def default() -> Estimator:
@@ -14,7 +14,7 @@ def default() -> Estimator:
 
     From packet lists it also learns a flow's exact sizes and other details as a bag of words, with
     a linear model and with the nearest neighbours by their rare words. All vote in one ONNX graph.
-    For `qos_class` from packet lists, the default is the method `stream`.
+    For `qos_class` from packet lists and `protocol`, the default is the method `stream`.
     """
     from flowtruth.classifier.blend.estimator import Blend
 
@@ -42,7 +42,7 @@ def stream() -> Estimator:
 
 def streams(method: Method, examples: Examples) -> bool:
     """Whether the streaming network is meant: it is the default for `qos_class` from packets."""
-    has_packets = set(SEQUENCES) <= set(examples.table.columns)
+    has_packets = set(NEEDED) <= set(examples.table.columns)
     by_default = method.name == "default" and examples.label == "qos_class" and has_packets
     return by_default or method.name == "stream"
 

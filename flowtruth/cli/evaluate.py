@@ -3,7 +3,18 @@ from typing import Annotated
 
 import typer
 
-from flowtruth.cli.train import Data, Exclude, Include, Label, Packets, Plugins, Seed, load_plugins
+from flowtruth.cli.train import (
+    Data,
+    Exclude,
+    Include,
+    Label,
+    MinPackets,
+    Packets,
+    Plugins,
+    Seed,
+    load_plugins,
+)
+from flowtruth.common.progress import progress
 
 
 def _numbers(text: str) -> list[int]:
@@ -23,6 +34,7 @@ def command(
         typer.Option(metavar="LIST", help="Such as default,forest,c45+cfs, or all."),
     ] = None,
     packets: Packets = None,
+    min_packets: MinPackets = 0,
     group: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep each of its values in one fold.")
     ] = None,
@@ -56,7 +68,8 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Compare methods on the same folds."""
-    from flowtruth.classifier.evaluation import PAGE, evaluate
+    with progress("Loading"):
+        from flowtruth.classifier.evaluation import PAGE, evaluate
 
     load_plugins(plugin)
     result = evaluate(
@@ -65,6 +78,7 @@ def command(
         label=label,
         methods=",".join(method or ["default"]),
         packets=packets,
+        min_packets=min_packets,
         split=split,
         group=group,
         test=test or None,

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from flowtruth.common.progress import progress
+
 Data = Annotated[
     list[Path],
     typer.Argument(help="Tables, folders of data sets, or folders with captures in one per label."),
@@ -11,10 +13,19 @@ Label = Annotated[
     str | None,
     typer.Option(
         metavar="COLUMN",
-        help="What to predict; application,service for both. Default: qos_class, label or class.",
+        help="What to predict; application,service for both. Default: qos_class, label or class, "
+        "and application for captures.",
     ),
 ]
-Packets = Annotated[int | None, typer.Option(help="See only this many packets of each flow.")]
+Packets = Annotated[
+    int | None, typer.Option(help="See only this many packets of each flow, as live.")
+]
+MinPackets = Annotated[
+    int,
+    typer.Option(
+        min=0, max=100, help="Leave out flows with fewer packets with payload, such as look-ups."
+    ),
+]
 Include = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMNS", help="Use these too, though they are ports or the like."),
@@ -40,6 +51,7 @@ def command(
     label: Label = None,
     method: Annotated[str, typer.Option(help="How to learn; see `flowtruth methods`.")] = "default",
     packets: Packets = None,
+    min_packets: MinPackets = 0,
     include: Include = None,
     exclude: Exclude = None,
     resume: Annotated[
@@ -49,7 +61,8 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Train a model on labelled flows."""
-    from flowtruth.classifier.train import summary_text, train
+    with progress("Loading"):
+        from flowtruth.classifier.train import summary_text, train
 
     load_plugins(plugin)
     model = train(
@@ -58,9 +71,10 @@ def command(
         label=label,
         method=method,
         packets=packets,
+        min_packets=min_packets,
         include=",".join(include or ()),
         exclude=",".join(exclude or ()),
         resume=resume,
         seed=seed,
     )
-    print(f"Wrote {out}, a {summary_text(model)}")
+    print(f"{summary_text(model)}\nWrote {out}")

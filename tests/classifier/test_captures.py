@@ -1,17 +1,21 @@
+import os
+import shutil
 from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from scapy.layers.inet import IP, UDP
 
+from flowtruth.classifier.cicflowmeter_names import OLDER_NAMES
 from flowtruth.classifier.classify import classify, classify_part
 from flowtruth.classifier.evaluation import evaluate
 from flowtruth.classifier.evaluation import trial as trials
-from flowtruth.classifier.examples import Part
+from flowtruth.classifier.examples import Examples, Part
 from flowtruth.classifier.model_file import Model
+from flowtruth.classifier.roles import spelt_as
 from flowtruth.classifier.train import train
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.flows.extract import read_flows
+from flowtruth.flows.extract import read_flows, write_flows
 from flowtruth.flows.pcap_writer import PcapWriter
 from flowtruth.flows.records import RAW_IP
 
@@ -53,6 +57,42 @@ def test_a_model_of_cicflowmeter_s_columns_classifies_a_capture(captures):
     dataset = SimpleNamespace(manifest=SimpleNamespace(restart_at=()))
     with pytest.raises(FlowtruthError, match="classify its capture"):
         classify_part(Part("run", read_flows(capture), dataset, capture), model)
-    older = train(table.rename({"Total Fwd Packet": "Tot Fwd Pkts"}), method="c45")
-    with pytest.raises(FlowtruthError, match="which the model was trained on"):
-        classify(capture, older)
+    older = table.rename({"Total Fwd Packet": "Tot Fwd Pkts", "Flow Bytes/s": "Flow Byts/s"})
+    older = older.with_columns(table["Fwd Header Length"].alias("Fwd Header Length.1"))
+    with pytest.warns(UserWarning, match="less accurate on captures"):
+        assert (
+            classify(capture, train(older, method="c45"))["predicted"].to_list() == ["voice"] * 10
+        )
+
+
+def test_each_older_name_is_of_a_column_that_the_meter_writes(captures):
+    table = read_flows(captures / "voice/x.pcap", features="cicflowmeter")
+    assert all(old in spelt_as(table, [old]).columns for old in OLDER_NAMES)
+
+
+def test_folders_name_applications_unless_all_name_qos_classes(captures):
+    assert Examples.open(captures).label == "qos_class"
+    odd = (captures / "voice").rename(captures / os.fsdecode(b"=z [1]* 'caf\xe9'"))
+    write_flows(odd, captures / "flows.parquet")
+    examples = Examples.open(captures)
+    assert examples.label == "application"
+    assert examples.class_counts() == {"=z [1]* 'caf\\xe9'": 10, "transactional": 10}
+
+
+def test_a_capture_beside_the_folders_is_given_no_label(captures):
+    shutil.copy(captures / "voice/x.pcap", captures)
+    with pytest.raises(FlowtruthError, match=r"x\.pcap has no labels"):
+        train(captures)
+
+
+def test_short_flows_are_left_out_and_counted(captures):
+    with pytest.warns(UserWarning, match="'transactional' have no flow"):
+        examples = Examples.open(captures, min_packets=3)
+    assert (examples.class_counts(), examples.short) == ({"voice": 10}, 10)
+
+
+def test_a_model_that_saw_no_short_flow_gives_none_a_class(captures):
+    table = Examples.open(captures).table
+    table = table.with_columns(label=(pl.col("src_port") % 2).cast(pl.String))
+    found = classify(table, train(table, label="label", method="c45", packets=5, min_packets=10))
+    assert (found["predicted"] == "unknown").equals(table["qos_class"] == "transactional")

@@ -1,7 +1,9 @@
+import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
-from flowtruth.classifier.in_force import in_force
+from flowtruth.classifier.in_force import decided_flows, in_force
 
 PACKETS = pl.DataFrame(
     {
@@ -42,3 +44,20 @@ def test_no_decisions():
     packets, flows = in_force(PACKETS, LOG.clear())
     assert packets["in_force"].null_count() == 6
     assert flows["predicted"].to_list() == ["unknown"] * 3
+
+
+def test_stretch_by_stretch_gives_what_the_whole_does():
+    random, number = np.random.default_rng(0), np.arange(600)
+    slot = random.integers(30, size=600)
+    packets = pl.DataFrame(
+        {"number": number, "slot": slot, "flow_id": slot + 30 * ((number + 7 * slot) // 250)}
+    ).with_columns(ip_bytes=random.choice([50, 100], 600))
+    log = packets.with_columns(
+        qos_class=random.choice(["a", "b", "c"], 600), confidence=random.random(600)
+    ).filter(random.random(600) < 0.3)
+    stretches = (
+        tuple(table.filter(pl.col("number") // 70 == n) for table in (packets, log))
+        for n in range(9)
+    )
+    whole = in_force(packets, log)[1].filter(pl.col("predicted") != "unknown")
+    assert_frame_equal(decided_flows(stretches).sort("flow_id"), whole)

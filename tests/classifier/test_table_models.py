@@ -146,5 +146,5 @@ def test_captures_in_a_folder_per_label(plugin, tmp_path):
     assert result.classes == {"call": 6, "film": 6}
     model = train(tmp_path, label="app", method="memory22")
     assert classify(tmp_path / "film/0.pcap", model)["predicted"].to_list() == ["film"] * 3
-    with pytest.raises(FlowtruthError, match="FOLDER/LABEL"):
-        train(tmp_path / "film/0.pcap")
+    with pytest.raises(FlowtruthError, match="FOLDER/APP"):
+        train(tmp_path / "film/0.pcap", label="app")

@@ -65,6 +65,20 @@ def test_a_table_that_does_not_fit_is_refused(toy_table, change, message):
 def test_a_model_file_is_a_manifest_and_a_graph(toy_model_file):
     assert zipfile.ZipFile(toy_model_file).namelist() == ["manifest.json", "model.onnx"]
     assert Model.load(toy_model_file).manifest.provenance["flows"]["voice"] == 40
+    assert Model.load(toy_model_file).manifest.method == "stream"
+
+
+def test_qos_classes_are_learnt_without_a_protocol(toy_table):
+    table = toy_table.drop("protocol")
+    assert classify(table, train(table))["predicted"].equals(table["qos_class"])
+
+
+def test_a_model_that_would_unpack_to_too_much_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "bomb", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("manifest.json", "{}")
+        archive.getinfo("manifest.json").file_size = 1 << 30
+    with pytest.raises(FlowtruthError, match="would unpack to 1,073,741,824 bytes"):
+        Model.load(tmp_path / "bomb")
 
 
 @pytest.mark.parametrize(
