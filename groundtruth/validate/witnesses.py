@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from flowtruth.common.errors import FlowtruthError
 from flowtruth.flows.dataset import Dataset
-from flowtruth.flows.read_table import read_table
 from flowtruth.groundtruth.browser.files import OWN, PACKET_SERVICES, REQUESTS
 from flowtruth.groundtruth.validate.expectations import Expectation, tabs_of
 
@@ -31,9 +31,14 @@ WITNESSES = pl.Schema(
 IS_DNS = (pl.col("ndpi_sure") & pl.col("ndpi").str.contains(r"^DNS(\.|$)")).fill_null(False)
 
 
-def _table(dataset: Dataset, name: str) -> pl.DataFrame | None:
-    path = dataset.folder / name
-    return read_table(path) if path.exists() else None
+def _table(dataset: Dataset, name: str, *columns: str) -> pl.DataFrame | None:
+    """A table with a row for each packet is large, so only some of its columns are read."""
+    if not (path := dataset.folder / name).exists():
+        return None
+    try:
+        return pl.read_parquet(path.read_bytes(), columns=list(columns))
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise FlowtruthError(f"cannot read {name}: {error}") from None
 
 
 def _distinct(column: str) -> pl.Expr:
@@ -45,7 +50,7 @@ def _joined(rows: pl.DataFrame, more: pl.DataFrame, on: str | list[str]) -> pl.D
 
 
 def with_run_record(flows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
-    packets = _table(dataset, PACKETS)
+    packets = _table(dataset, PACKETS, "flow_id", "qos_class")
     if packets is None:
         return flows
     classes = packets.group_by("flow_id").agg(packets_class=pl.col("qos_class").first())
@@ -54,12 +59,13 @@ def with_run_record(flows: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
 
 def with_browser_record(rows: pl.DataFrame, dataset: Dataset, key: str) -> pl.DataFrame:
     """`key` is the column of the packets' record that holds the `flow_id` of `rows`."""
-    packets, requests = _table(dataset, PACKET_SERVICES), _table(dataset, REQUESTS)
+    packets = _table(dataset, PACKET_SERVICES, key, "tab", "service")
+    requests = _table(dataset, REQUESTS, "tab", "application")
     if packets is None:
         return rows
     pairs = [(tab.get("name"), tab.get("application")) for tab in tabs_of(dataset.manifest)]
     if not pairs and requests is not None:
-        pairs = requests.select("tab", "application").drop_nulls().unique().rows()
+        pairs = requests.drop_nulls().unique().rows()
     known = pl.DataFrame(pairs, {"tab": pl.String(), "application": pl.String()}, orient="row")
     recorded = (
         packets.select(pl.col(key).alias("flow_id"), "tab", "service")
