@@ -5,9 +5,8 @@ from __future__ import annotations
 import fnmatch
 import glob
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urljoin, urlsplit
@@ -26,7 +25,6 @@ from flowtruth.common.settings import Delay, Duration, Percent, Rate, Settings, 
 from flowtruth.groundtruth.browser.files import OWN
 
 OTHER = "other"  # the service of a request that matches no signature
-MOST_VALUES, DEEPEST = 200_000, 40  # in a plan, with YAML's aliases written out
 MOST_WORDS, LARGEST_UPLOAD = 100_000, 200 * 10**6
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 SiteName = Literal["social", "video", "forum", "chat", "shop"]
@@ -34,10 +32,6 @@ SiteName = Literal["social", "video", "forum", "chat", "shop"]
 
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
-
-
-def _parts(value: object) -> Iterable[object]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def _text(value: object) -> object:
@@ -245,19 +239,6 @@ class Browsing(Settings):
     patience: Duration = Field(20, gt=0)  # for a page or an element
     trust: Annotated[Sequence[Path], BeforeValidator(_listed)] = ()  # authorities' certificates
     browser_arguments: Annotated[Sequence[str], BeforeValidator(_listed)] = ()
-
-    @field_validator("tabs", mode="before")
-    @classmethod
-    def _is_of_sane_size(cls, tabs: object) -> object:
-        """A few lines of YAML aliases can stand for millions of steps, or for themselves."""
-        level, count = [tabs], 0
-        for _ in range(DEEPEST):
-            level = list(islice(chain.from_iterable(map(_parts, level)), MOST_VALUES + 1))
-            if (count := count + len(level)) > MOST_VALUES:
-                raise ValueError(f"they hold over {MOST_VALUES:,} values; use repeat, or duration")
-        if level:
-            raise ValueError(f"they are nested over {DEEPEST} levels deep; flatten their steps")
-        return tabs
 
     @field_validator("tabs")
     @classmethod

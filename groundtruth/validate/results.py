@@ -1,14 +1,12 @@
 """What `validate` found. `validation.json` holds a `Validation`."""
 
-import json
 import os
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.files import check_format_version
+from flowtruth.common.files import read_versioned
 from flowtruth.common.settings import naming_fields
 from flowtruth.groundtruth.checksums import State
 
@@ -156,12 +154,5 @@ class Validation(BaseModel):
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         """What `validate` last wrote in a folder."""
         path = Path(folder).expanduser() / JSON
-        try:
-            fields = dict(json.loads(path.read_bytes()))
-        except OSError as error:
-            raise FlowtruthError(f"cannot read {path}: {error.strerror}") from None
-        except (ValueError, TypeError) as error:
-            raise FlowtruthError(f"{path} is damaged: {error}") from None
-        check_format_version(path, fields.get("format_version"), FORMAT_VERSION)
         with naming_fields(str(path)):
-            return cls.model_validate(fields)
+            return cls.model_validate(read_versioned(path, FORMAT_VERSION))

@@ -5,9 +5,6 @@ from flowtruth.groundtruth.browser.plan import Plan, Tab
 from flowtruth.sim.collect.plans import load_plan
 
 TAB = "tabs:\n- application: wiki\n  url: https://wiki.test/\n"
-ALIASES = "  - &s0 {wait: 1}\n" + "".join(
-    f"  - &s{n + 1} {{shuffle: [{f'*s{n}, ' * 30}]}}\n" for n in range(8)
-)
 
 
 def load(tmp_path, text, name="plan.yaml", **options):
@@ -88,8 +85,6 @@ def test_an_address_to_open_may_be_relative(url):
     ("text", "message"),
     [
         ("tabs: []", "tabs"),
-        (TAB + "  steps: &a [one_of: [*a]]", "nested|itself"),
-        (TAB + "  steps:\n" + ALIASES, "over 200,000 values|alias"),
         (TAB + "  steps: [upload: {into: a, size: 1GB}]", "size.* 200000000"),
         ("tabs:\n- url: https://a.test/", "give application and url"),
         ("tabs:\n- {application: a, url: 'file:///etc/passwd'}", "not a web address"),
