@@ -2,8 +2,8 @@
 
 python benchmarks/dataset_sizes.py RUNS [--only 'validate|export'] [--through command]
 
-RUNS is a folder of data sets, of which 1, 2 and 20 are taken, as in commands.py. `collect` needs
-root. It opens the five local sites at once, and each is sent 20 kB, 2 MB or 20 MB.
+RUNS is a folder of 20 data sets that pass `validate`, of which 1, 2 and all are taken.
+`collect` needs root. It opens the five local sites at once, and each is sent 20 kB, 2 MB or 20 MB.
 """
 
 import argparse
