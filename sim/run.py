@@ -1,16 +1,15 @@
 """Runs a scenario."""
 
 import errno
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from flowtruth.common.errors import FlowtruthError, RunError
-from flowtruth.common.files import make_folder
+from flowtruth.common.locks import sole_use
 from flowtruth.common.progress import is_showing, silence
 from flowtruth.sim import requirements, sandbox
 from flowtruth.sim.load import Source, load_scenario
@@ -43,16 +42,11 @@ def _earlier_results(out: Path, overwrite: bool) -> list[Path]:
 @contextmanager
 def _sole_use(out: Path) -> Iterator[None]:
     """Unfinished arms go, whether an earlier run left them or this one."""
-    make_folder(out)
-    with ExitStack() as stack:
-        folder = os.open(out, os.O_RDONLY)
-        stack.callback(os.close, folder)
+    with sole_use(out):
         try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FlowtruthError(f"another run is writing to {out}; choose another --out") from None
-        stack.callback(lambda: _remove(list(out.glob(_UNFINISHED))))
-        yield
+            yield
+        finally:
+            _remove(list(out.glob(_UNFINISHED)))
 
 
 @contextmanager

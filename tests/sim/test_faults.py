@@ -202,11 +202,10 @@ def test_the_capture_s_filter_fits_the_largest_topology(monkeypatch):
     assert len(taps.watch_point(lay_out(topo))) <= 4096  # the kernel's limit
 
 
-def test_sizes_past_the_limits_are_refused_before_anything_runs(tmp_path):
+def test_sizes_past_the_limits_are_refused_before_anything_runs():
     traffic = [apps.Game(client="h1")]
     with pytest.raises(FlowtruthError, match="501 hosts; use at most 500"):
         Scenario(topology=Dumbbell(clients=500), duration=1, traffic=traffic)
     queues = [{"classes": "web", "dscp": 0, "priority": 0, "guaranteed": "30Mbit"}]
-    scenario = Scenario(topology=Dumbbell(), duration=1, traffic=traffic, policy={"queues": queues})
     with pytest.raises(FlowtruthError, match="does not fit a link of 20 Mbit/s"):
-        flowtruth.run(scenario, tmp_path)
+        Scenario(topology=Dumbbell(), duration=1, traffic=traffic, policy={"queues": queues})
