@@ -3,6 +3,7 @@
 import random
 
 from flowtruth import Scenario, apps
+from flowtruth.sim.command import run_script
 from flowtruth.topologies import Dumbbell
 
 KINDS = (apps.VoiceCall, apps.VideoCall, apps.Game)
@@ -27,4 +28,4 @@ def scenario(seed: int) -> Scenario:
 
 
 if __name__ == "__main__":
-    scenario(0).main()
+    run_script(scenario)

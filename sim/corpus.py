@@ -15,7 +15,7 @@ from flowtruth.sim.agents.chance import spread
 from flowtruth.sim.apps import App
 from flowtruth.sim.apps._served import Served
 from flowtruth.sim.layout import lay_out
-from flowtruth.sim.results import RESULTS, Results
+from flowtruth.sim.resume import finished_run
 from flowtruth.sim.run import run
 from flowtruth.sim.scenario import Scenario
 from flowtruth.topologies import AccessLink, CampusTree, Dumbbell, LeafSpine, Network
@@ -122,18 +122,9 @@ def draw_crowd(
     )
 
 
-def _played_already(folder: Path, scenario: Scenario) -> Results | None:
-    if not (folder / RESULTS).exists():
-        return None
-    results = Results.load(folder)
-    if results.scenario != scenario.model_dump(mode="json"):
-        raise FlowtruthError(f"{folder} holds another scenario's results; choose another --out")
-    return results if results.complete else None
-
-
 def _play(scenario: Scenario, folder: Path, seed: int) -> Counter[str]:
     began = time.monotonic()
-    results = _played_already(folder, scenario) or run(
+    results = finished_run(folder, scenario, seed) or run(
         scenario, folder, seed=seed, overwrite=True, report=False
     )
     flows, failed = Counter[str](), []
