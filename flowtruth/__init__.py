@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from flowtruth.classifier.classify import classify as classify
     from flowtruth.classifier.control import Bottleneck as Bottleneck
     from flowtruth.classifier.control import control as control
+    from flowtruth.classifier.evaluation import Evaluation as Evaluation
     from flowtruth.classifier.evaluation import evaluate as evaluate
     from flowtruth.classifier.methods import Method as Method
     from flowtruth.classifier.methods import register as register
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Bottleneck": "classifier.control",
     "Dataset": "flows.dataset",
+    "Evaluation": "classifier.evaluation",
     "FlowtruthError": "common.errors",
     "Method": "classifier.methods",
     "Model": "classifier.model_file",
