@@ -8,7 +8,7 @@ python benchmarks/model_accuracy.py --public FOLDER --runs FOLDER... [--model FI
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +20,11 @@ from flowtruth.classifier.examples import Examples
 from flowtruth.classifier.in_force import in_force
 from flowtruth.classifier.model_file import Model
 from flowtruth.classifier.stream import augment
-from flowtruth.classifier.stream.replay import replay_entries, replay_packets
+from flowtruth.classifier.stream.engine import DECISION, Engine
+from flowtruth.classifier.stream.replay import replay_entries
 from flowtruth.classifier.stream.sequences import Trace, join_traces, labelled_traces
 from flowtruth.common.classes import QOS_CLASSES, REALTIME_CLASSES, UNKNOWN
+from flowtruth.flows.native import Array
 
 CALLED_REALTIME = pl.col("predicted").is_in(REALTIME_CLASSES)
 CALLED_TRANSACTIONAL = pl.col("predicted") == "transactional"
@@ -114,6 +116,17 @@ class Scored:
         right = pl.col("ip_bytes").cast(pl.Int64).filter(pl.col("in_force") == pl.col("truth"))
         total = pl.col("ip_bytes").cast(pl.Int64).sum()
         return float(self.packets.filter(among).select(right.sum() / total).item())
+
+
+def replay_packets(model: Model, batches: Iterable[Array]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """As `replay_entries`, for the meter's batches."""
+    engine = Engine(model)
+    schema = {"flow_id": pl.Int64, "number": pl.Int64, "ip_bytes": pl.Int32}
+    packets, decisions = [pl.DataFrame(schema=schema)], [np.zeros(0, DECISION)]
+    for batch in batches:
+        packets.append(pl.DataFrame({name: batch[name].copy() for name in schema}, schema))
+        decisions.append(engine.feed(batch))
+    return pl.concat(packets), engine.log(np.concatenate(decisions))
 
 
 def robustness(model: Model, traces: list[Trace], truth: pl.DataFrame) -> None:

@@ -1,21 +1,21 @@
 """The runs that the bundled model learns from. scripts/rebuild-model plays them and trains it.
 
-The thousands of the seed choose the kind of run: see KINDS.
+The thousands of the seed choose the kind of run. Seeds from 9000 on are for testing the model:
+they are on kinds of topology that it has never seen.
 """
 
 import random
-from collections.abc import Callable
+from functools import partial
 
 from flowtruth import Scenario, apps
-from flowtruth.scenarios import corpus as crowds
 from flowtruth.scenarios import home_office
 from flowtruth.sim import corpus
 from flowtruth.sim.agents.chance import spread
-from flowtruth.topologies import AccessLink, Dumbbell
+from flowtruth.topologies import AccessLink, CampusTree, Dumbbell, LeafSpine
 
-SHAPES = (Dumbbell, AccessLink)  # the others are left for testing the model on
+SHAPES, TEST_SHAPES = (Dumbbell, AccessLink), (CampusTree, LeafSpine)
 
-CALLS: corpus.Mix = {
+CALLS: corpus.Mix = {  # many and short, since the model must know their first second best
     apps.VoiceCall: (90, 2.5, 3.5),
     apps.VideoCall: (55, 2.5, 3),
     apps.Game: (100, 2.5, 3),
@@ -23,7 +23,7 @@ CALLS: corpus.Mix = {
     apps.Download: (3, 3, 6),
     apps.Upload: (2, 3, 6),
 }
-TRANSFERS: corpus.Mix = {
+TRANSFERS: corpus.Mix = {  # they all fill the link
     apps.VideoStream: (70, 6, 20),
     apps.WebBrowsing: (36, 5, 12),
     apps.Download: (26, 3, 8),
@@ -37,9 +37,27 @@ TRANSFERS: corpus.Mix = {
     apps.Uftp: (3, 3, 6),
     apps.ApiCalls: (30, 6, 14),
 }
+CHATTER: corpus.Mix = {  # small packets that are no call's
+    apps.SshSession: (60, 4, 14),
+    apps.TelnetSession: (24, 4, 14),
+    apps.RemoteDesktop: (9, 6, 14),
+    apps.ApiCalls: (70, 6, 14),
+    apps.WebBrowsing: (12, 5, 12),
+    apps.DnsLookups: (20, 4, 12),
+    apps.LanChatter: (40, 10, 24),
+    apps.Mqtt: (16, 6, 14),
+    apps.Snmp: (12, 6, 14),
+    apps.Ntp: (8, 8, 20),
+    apps.Ping: (10, 6, 14),
+}
 LASTING: corpus.Mix = {
-    **{kind: (per_minute / 5, 15, 55) for kind, (per_minute, _, _) in crowds.MIX.items()},
-    apps.DnsLookups: (2, 4, 8),
+    kind: (per_minute, 15, 55)
+    for per_minute, kinds in {
+        8: [apps.VoiceCall, apps.Game],
+        5: [apps.VideoCall, apps.VideoStream, apps.WebBrowsing, apps.SshSession, apps.ApiCalls],
+        2: [apps.Download, apps.Upload, apps.TelnetSession, apps.LanChatter],
+    }.items()
+    for kind in kinds
 }
 SMALL_PACKETS: corpus.Mix = {apps.ApiCalls: (120, 6, 14), apps.Game: (60, 3, 6)}
 
@@ -76,32 +94,22 @@ def _browser_calls(seed: int) -> Scenario:
     )
 
 
-def _calls(seed: int) -> Scenario:
-    """Many short calls and games, since their first second is what the model must know best."""
-    return corpus.draw_crowd("calls", seed, CALLS, 70, 1, (8, 24), (30, 100), SHAPES)
-
-
-def _transfers(seed: int) -> Scenario:
-    """Players, pages and transfers, which all fill the link."""
-    return corpus.draw_crowd("transfers", seed, TRANSFERS, 60, 1, (18, 45), (45, 150), SHAPES)
-
-
-def _lasting(seed: int) -> Scenario:
-    """Fewer applications, which stay."""
-    return corpus.draw_crowd("lasting", seed, LASTING, 60, 1, (10, 28), (30, 100), SHAPES)
-
-
-KINDS: dict[int, Callable[[int], Scenario]] = {
-    2: _household,
-    3: _browser_calls,
-    4: _calls,
-    6: _transfers,
-    7: _lasting,
-}
-
-
 def scenario(seed: int, crowd: float = 1) -> Scenario:
-    return KINDS[seed // 1000](seed)
+    draw = partial(corpus.draw_crowd, seed=seed, crowd=crowd, fast=(30, 100), shapes=SHAPES)
+    match seed // 1000:
+        case 2:
+            return _household(seed)
+        case 3:
+            return _browser_calls(seed)
+        case 4:
+            return draw("calls", mix=CALLS, seconds=70, slow=(8, 24))
+        case 6:
+            return draw("transfers", mix=TRANSFERS, seconds=60, slow=(18, 45), fast=(45, 150))
+        case 7:
+            return draw("lasting", mix=LASTING, seconds=60, slow=(10, 28))
+        case 8:
+            return draw("chatter", mix=CHATTER, seconds=50, slow=(3, 20))
+    return draw("test", mix=LASTING, seconds=60, slow=(10, 28), shapes=TEST_SHAPES)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class Engine:
         if inputs.kind != "stream":
             raise FlowtruthError(
                 f"this {model.manifest.method} model cannot follow a flow packet by packet; "
-                "train one with --method default"
+                "train one with --method stream"
             )
         if strange := [name for name in inputs.names if name not in NAMES]:
             raise FlowtruthError(f"the model needs the feature {strange[0]}; upgrade flowtruth")

@@ -23,6 +23,8 @@ from flowtruth.flows.records import ICMP, ICMPV6, TCP, UDP
 Rows = NDArray[np.float32]
 
 LATEST = 6  # packets shown one by one
+OWN_LATEST = 3  # and of each end
+CODEC_MS = 10.0  # speech codecs send every multiple of this
 BURST_MS = 4.0  # packets closer than this left together, as a video frame does
 
 
@@ -35,7 +37,7 @@ def _numbered(prefix: str, count: int, names: str) -> list[str]:
 
 
 def _series(prefix: str) -> list[str]:
-    return _names(prefix, "count last mean change most")
+    return _names(prefix, "count last mean change most before total")
 
 
 def _end_names(end: str) -> list[str]:
@@ -44,6 +46,8 @@ def _end_names(end: str) -> list[str]:
         *_numbered(f"{end}_bin", BINS, "share"),
         *_names(f"{end}_recent", "size smallest largest size_change repeats"),
         *_names(f"{end}_recent", "gap longest_gap burst_share beat beat_spread on_beat"),
+        *_names(f"{end}_recent", "beat_off_codec gaps_off_codec shortest_beat"),
+        *_numbered(f"{end}_latest", OWN_LATEST, "size gap"),
     ]
 
 
@@ -54,6 +58,7 @@ NAMES = (
     *_numbered("latest", LATEST, "size gap light"),
     *_end_names("heavy"),
     *_end_names("light"),
+    *_names("between_ends", "size beat"),
     *_names("window", "span light turns heavy_wait light_wait"),
     *_numbered("window_bin", BINS, "size_share gap_share"),
     *_numbered("flow_bin", BINS, "gap_share"),
@@ -66,6 +71,8 @@ NAMES = (
     *_series("spell_bytes"),
     *_series("spell_periods"),
 )
+_HEAVY_SIZE, _LIGHT_SIZE = NAMES.index("heavy_recent_size"), NAMES.index("light_recent_size")
+_HEAVY_BEAT, _LIGHT_BEAT = NAMES.index("heavy_recent_beat"), NAMES.index("light_recent_beat")
 
 
 def _put(row: Rows, at: int, value: float) -> int:
@@ -81,7 +88,8 @@ def _put_share(row: Rows, at: int, part: float, whole: float) -> int:
 def _put_series(row: Rows, at: int, series: Record) -> int:
     row[at], row[at + 1], row[at + 2] = series.count, series.last, series.mean
     row[at + 3], row[at + 4] = 16 * series.change, series.most
-    return at + 5
+    row[at + 5], row[at + 6] = series.before, series.total
+    return at + 7
 
 
 def _put_packets(row: Rows, at: int, flow: Record, heavy: int) -> int:
@@ -113,6 +121,11 @@ def _put_recent_sizes(row: Rows, at: int, end: Record) -> int:
     return _put_share(row, at, repeats, count - 1)
 
 
+def _off_codec(gap: float) -> float:
+    """How far a gap is from the nearest packet time of a speech codec."""
+    return abs(gap - CODEC_MS * max(int(gap / CODEC_MS + 0.5), 1))
+
+
 def _put_recent_gaps(row: Rows, at: int, end: Record) -> int:
     """The beat is the mean gap between bursts: a codec's packet time, or a game's tick."""
     first = max(end.packets - OWN_WINDOW, 1)
@@ -124,16 +137,34 @@ def _put_recent_gaps(row: Rows, at: int, end: Record) -> int:
         beats += gap >= BURST_MS
         beat += gap * (gap >= BURST_MS)
     beat /= max(beats, 1)
-    spread, on_beat = 0.0, 0
+    spread, on_beat, off_codec, shortest = 0.0, 0, 0.0, beat
     for index in range(first, end.packets):
         gap = end.gaps[index % OWN_WINDOW]
         spread += abs(gap - beat) * (gap >= BURST_MS)
         on_beat += abs(gap - beat) < beat / 4
+        off_codec += _off_codec(gap) * (gap >= BURST_MS)
+        shortest = min(shortest, gap if gap >= BURST_MS else beat)
     row[at], row[at + 1] = total / max(count, 1), longest
     at = _put_share(row, at + 2, count - beats, count)
     at = _put(row, at, beat)
     at = _put_share(row, at, 4 * spread, beat * beats)
-    return _put_share(row, at, on_beat, beats)
+    at = _put_share(row, at, on_beat, beats)
+    at = _put(row, at, 4 * _off_codec(beat))
+    at = _put_share(row, at, off_codec, beats)
+    return _put(row, at, shortest)
+
+
+def _put_own_packets(row: Rows, at: int, end: Record) -> int:
+    for back in range(OWN_LATEST):
+        index = (end.packets - 1 - back) % OWN_WINDOW
+        row[at], row[at + 1] = end.sizes[index], end.gaps[index]
+        at += 2
+    return at
+
+
+def _put_difference(row: Rows, at: int, heavy: int, light: int) -> int:
+    """Both ends of a call use one codec, and those of a game say different things."""
+    return _put_share(row, at, 4 * abs(row[heavy] - row[light]), row[heavy] + row[light])
 
 
 def _put_end(row: Rows, at: int, end: Record, now: float) -> int:
@@ -142,7 +173,8 @@ def _put_end(row: Rows, at: int, end: Record, now: float) -> int:
     at += 5
     for index in range(BINS):
         at = _put_share(row, at, end.size_counts[index], end.packets)
-    return _put_recent_gaps(row, _put_recent_sizes(row, at, end), end)
+    at = _put_recent_gaps(row, _put_recent_sizes(row, at, end), end)
+    return _put_own_packets(row, at, end)
 
 
 def _put_window(row: Rows, at: int, flow: Record, heavy: int) -> int:
@@ -192,5 +224,7 @@ def describe(row: Rows, flow: Record, first: Record, second: Record, protocol: i
     at = _put_packets(row, 7, flow, heavy)
     at = _put_end(row, at, heavy_end, flow.clock)
     at = _put_end(row, at, light_end, flow.clock)
+    at = _put_difference(row, at, _HEAVY_SIZE, _LIGHT_SIZE)
+    at = _put_difference(row, at, _HEAVY_BEAT, _LIGHT_BEAT)
     at = _put_window(row, at, flow, heavy)
     _put_memory(row, at, flow, light_end)

@@ -14,10 +14,10 @@ from flowtruth.classifier.stream.features import Rows
 
 Layer = tuple[Rows, Rows]  # weights and biases
 
-HIDDEN = (192, 96)
+HIDDEN = (160, 96, 64)
 LEARNING_RATES = (2e-3, 2e-3, 2e-3, 1e-3, 1e-3, 4e-4, 1e-4, 3e-5)  # one for each stage
 SMALLEST_SPREAD = 0.25  # a feature that hardly varied in training must not be blown up later
-WEIGHT_DECAY = 0.3
+WEIGHT_DECAY = 0.05
 FEWEST_STEPS = 100  # in a stage
 
 

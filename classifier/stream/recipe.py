@@ -17,19 +17,22 @@ from flowtruth.classifier.stream.network import LEARNING_RATES, as_onnx, fit_lay
 from flowtruth.classifier.stream.sequences import Labelled, Trace, join_traces, labelled_traces
 from flowtruth.classifier.stream.strangers import stranger
 from flowtruth.classifier.stream.tracker import Tracker
-from flowtruth.classifier.stream.variety import SHORT, vary
-from flowtruth.common.classes import QOS_CLASSES, UNKNOWN
+from flowtruth.classifier.stream.variety import MOSTLY_SMALL, SHORT, vary
+from flowtruth.common.classes import QOS_CLASSES, REALTIME_CLASSES, UNKNOWN
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.progress import progress
 from flowtruth.flows.native import Array
+from flowtruth.flows.records import UDP
 
-ROWS_PER_FLOW = 60
-MOST_ROWS = 800_000
+ROWS_PER_FLOW, ROWS_PER_EXCHANGE = 220, 10
+MOST_ROWS = 3_000_000
 STRANGER_SHARE = 0.03
 ROWS_PER_STRANGER = 6
 # Rows are shared out to learn each class, which overrates the rare ones with long flows. These
 # odds, chosen on held-out runs, put that right where classes begin alike.
-ODDS = {"web": 2.5, "streaming": 0.8, "conferencing": 0.6}
+ODDS = {"web": 1.4, "streaming": 0.4, "bulk": 0.8, "voice": 1.3, "conferencing": 0.7}
+HASTE, URGENT_HASTE = 0.12, 0.6  # the share of a flow's rows that are drawn for being early
+LOOK_ALIKE_WEIGHT = 2.5
 PACKETS_AT_ONCE = 500_000
 
 
@@ -39,6 +42,7 @@ class Lesson(NamedTuple):
     trace: Trace
     target: int
     rows: int
+    urgent: bool = False  # whether its first packets matter more than their bytes
 
 
 def fit(examples: Examples, packets: int | None, seed: int) -> Model:
@@ -54,7 +58,8 @@ def fit(examples: Examples, packets: int | None, seed: int) -> Model:
         classes.append(UNKNOWN)
     traces = [flow.trace for flow in flows]
     targets = [classes.index(flow.label) for flow in flows]
-    budget = min(ROWS_PER_FLOW * len(flows), MOST_ROWS)
+    wanted = (ROWS_PER_FLOW if len(each.sizes) >= SHORT else ROWS_PER_EXCHANGE for each in traces)
+    budget = min(sum(wanted), MOST_ROWS)
     quotas = budget * _shares(flows)
     lessons = _plain_lessons(traces, targets, quotas)
     if varied:
@@ -98,7 +103,15 @@ def _shares(flows: list[Labelled]) -> NDArray[np.float64]:
     shares = np.array([of_kind[kind] ** -0.3 for kind in kinds]) * lengths**0.4
     _, labels = np.unique([flow.label for flow in flows], return_inverse=True)
     shares *= np.bincount(labels, shares)[labels] ** -0.4
+    shares[[_is_look_alike(flow) for flow in flows]] *= LOOK_ALIKE_WEIGHT
     return np.asarray(shares / shares.sum())
+
+
+def _is_look_alike(flow: Labelled) -> bool:
+    """Small datagrams that are no call's, such as connectivity checks. They are few and hard."""
+    sizes, is_udp = flow.trace.sizes, flow.trace.protocol == UDP
+    small = len(sizes) >= SHORT and sizes.mean() < MOSTLY_SMALL
+    return bool(is_udp and small and flow.label not in REALTIME_CLASSES)
 
 
 def _plain_lessons(
@@ -130,7 +143,7 @@ def _varied_lessons(
         each = int(np.clip(len(trace.sizes) ** 0.4, 2, 100))
         for _ in range(int(quota / each + rng.random())):
             copy = vary(trace, others[rng.integers(len(others))], classes[target], rng)
-            yield Lesson(copy, target, each)
+            yield Lesson(copy, target, each, classes[target] in REALTIME_CLASSES)
 
 
 def _batches(lessons: Iterable[Lesson]) -> Iterator[list[Lesson]]:
@@ -154,14 +167,15 @@ def _draw_rows(lessons: list[Lesson], rng: Generator) -> tuple[Rows, NDArray[np.
     # Each lesson's weights add up to 1, so lesson i owns the stretch from i to i + 1.
     steps = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
     points = owners + (steps + rng.uniform(1e-3, 1 - 1e-3, len(owners))) / counts[owners]
-    chosen = np.searchsorted(_look_weights(entries, looks).cumsum(), points)
+    haste = np.where([lesson.urgent for lesson in lessons], URGENT_HASTE, HASTE)
+    chosen = np.searchsorted(_look_weights(entries, looks, haste).cumsum(), points)
     return rows[chosen], np.array([lesson.target for lesson in lessons])[owners]
 
 
-def _look_weights(entries: Array, looks: Array) -> NDArray[np.float64]:
-    """Half by the bytes that a look governs, which is how it is scored, and half for earliness."""
+def _look_weights(entries: Array, looks: Array, haste: Array) -> NDArray[np.float64]:
+    """By the bytes that a look governs, which is how it is scored, and by earliness."""
     flows = entries["flow_id"][looks["entry"]]
     governed = np.add.reduceat(entries["size"].astype(np.float64) + 1, looks["entry"])
     early = 1 / np.sqrt(looks["packets"] + 4)
     by_bytes, by_age = (part / np.bincount(flows, part)[flows] for part in (governed, early))
-    return np.asarray((by_bytes + by_age) / 2)
+    return np.asarray(by_bytes + (by_age - by_bytes) * haste[flows])

@@ -15,13 +15,16 @@ OPENING = 6  # packets, and turns, kept from the start
 WINDOW = 32  # latest packets of both ends together
 OWN_WINDOW = 16  # latest packets of each end
 IDLE_MS = 300.0
+LONGEST_WAIT_MS = 1500.0  # from one look to the packet that brings the next
 REQUEST_BYTES = 70  # QUIC's acknowledgements and HTTP/2's window updates are smaller
 SIZE_EDGES = (40, 70, 130, 260, 520, 1100)
 GAP_EDGES_MS = (2.0, 8.0, 27.0, 75.0, 300.0, 1500.0)
 BINS = len(SIZE_EDGES) + 1
 
 # A quantity that comes again and again, such as the size of a reply.
-SERIES = np.dtype([(name, "f4") for name in ("count", "last", "mean", "change", "most")])
+SERIES = np.dtype(
+    [(name, "f4") for name in ("count", "last", "mean", "change", "most", "before", "total")]
+)
 END = np.dtype(
     [
         ("packets", "i8"),
@@ -82,7 +85,8 @@ def _note(series: Record, value: float) -> None:
         series.change += (change - series.change) / min(series.count - 1, 4)
     series.mean += (value - series.mean) / min(series.count, 4)
     series.most = max(series.most, value)
-    series.last = value
+    series.before, series.last = series.last, value
+    series.total += value
 
 
 def _track_idling(flow: Record, size: float, gap: float) -> None:
@@ -133,6 +137,8 @@ def _track_flow(flow: Record, end: int, size: float, gap: float) -> None:
 
 def track(flow: Record, own: Record, other: Record, end: int, size: float, gap: float) -> None:
     """Take in a packet from `own`, which is end number `end`."""
+    if size > 2 * own.largest:  # such as a call's first video
+        flow.next_count = 0
     _track_flow(flow, end, size, gap)
     _track_idling(flow, size, gap)
     _track_rounds(own, other, size, flow.clock)
@@ -140,9 +146,9 @@ def track(flow: Record, own: Record, other: Record, end: int, size: float, gap: 
 
 
 def is_due(flow: Record) -> bool:
-    """Look at each of the first 8 packets, then ever more rarely: at least every 256, or 1 s."""
+    """Look at each of the first 10 packets, then whenever the count or the age has grown enough."""
     if flow.packets < flow.next_count and flow.clock < flow.next_time:
         return False
-    flow.next_count = flow.packets + min(max(flow.packets // 4, 1), 256)
-    flow.next_time = flow.clock + min(3.0 * flow.packets, 1000.0)
+    flow.next_count = flow.packets + min(max(flow.packets // 5, 1), 256)
+    flow.next_time = flow.clock + min(max(1.5 * flow.packets, flow.clock / 6), LONGEST_WAIT_MS)
     return True

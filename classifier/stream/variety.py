@@ -9,19 +9,21 @@ from flowtruth.common.classes import REALTIME_CLASSES
 from flowtruth.flows.records import TCP
 
 SHORT = 8  # packets; a flow with fewer is one exchange, such as a look-up
-_MOSTLY_SMALL = 300  # bytes; video that fell silent would no longer be video
+# Shares of the copies. More blurs the classes; fewer ties the model to our own programs.
+GRAFTED, OTHER_MEDIA, OTHER_DATA = 0.08, 0.2, 0.45
+MOSTLY_SMALL = 300  # bytes, as a flow's mean size
 _REPLY_FACTORS = {"streaming": (0.3, 2.0), "web": (0.4, 1.3)}
 
 
 def vary(trace: Trace, other: Trace, label: str, rng: Generator) -> Trace:
     """A random mix of changes. `other` is a flow of the same class and protocol to borrow from."""
-    if rng.random() < 0.3 and min(len(trace.sizes), len(other.sizes)) >= SHORT:
+    if rng.random() < GRAFTED and min(len(trace.sizes), len(other.sizes)) >= SHORT:
         trace = augment.graft(trace, other, rng)
-    if rng.random() < 0.65:
-        if label in REALTIME_CLASSES:
+    if label in REALTIME_CLASSES:
+        if rng.random() < OTHER_MEDIA:
             trace = _as_other_media(trace, other, rng)
-        else:
-            trace = _as_other_data(trace, label, rng)
+    elif rng.random() < OTHER_DATA:
+        trace = _as_other_data(trace, label, rng)
     return _on_another_path(_seen_in_part(trace, rng), rng)
 
 
@@ -32,7 +34,7 @@ def _as_other_media(trace: Trace, other: Trace, rng: Generator) -> Trace:
     trace = trace._replace(times=trace.times * log_uniform(rng, 0.8, 1.4))
     if rng.random() < 0.2:
         trace = augment.pack_frames(trace, rng)
-    if rng.random() < 0.25 and trace.sizes.mean() < _MOSTLY_SMALL:
+    if rng.random() < 0.25 and trace.sizes.mean() < MOSTLY_SMALL:  # video would no longer be video
         trace = augment.fall_silent(trace, rng)
     if rng.random() < 0.4:
         trace = augment.add_control(trace, rng)
@@ -56,7 +58,7 @@ def _as_other_data(trace: Trace, label: str, rng: Generator) -> Trace:
 
 
 def _seen_in_part(trace: Trace, rng: Generator) -> Trace:
-    if rng.random() < 0.35 and len(trace.sizes) >= 4:
+    if rng.random() < 0.35:
         trace = (augment.join_late if rng.random() < 0.65 else augment.join_after_pause)(trace, rng)
     return augment.one_way(trace, rng) if rng.random() < 0.06 else trace
 

@@ -20,16 +20,16 @@ DECISION = record(
 )
 HELD = record(verdict="i4", streak="i4")
 
-SURE = 0.5  # a class needs this probability
-SURE_AT_FIRST = 0.6  # and this much while the flow is undecided and young
-SURE_OF_REALTIME = 0.85  # the real-time classes together: a wrong one jumps everyone's queue
+SURE = 0.7  # a class needs this probability
+SURE_AT_FIRST = 0.4  # or this much, if the flow is young and has none
+SURE_OF_REALTIME = 0.8  # the real-time classes together: a wrong one jumps everyone's queue
 DOUBTED = 0.2  # a held class is kept down to this, unless another one is sure
 DOUBTED_REALTIME = 0.4  # the same, for the real-time classes together
-CERTAIN = 0.9  # a young flow changes class at once on this
+CERTAIN = 0.9  # a flow that has not settled changes class at once on this
 REALTIME_PACKETS = 3  # fewer show no beat, and a look-up would pass for a call
-YOUNG_PACKETS = 32
+YOUNG_PACKETS, SETTLED_PACKETS = 32, 512
 LOOKS_TO_CHANGE = 2
-LOOKS_TO_CHANGE_REALTIME = 3
+LOOKS_TO_DEMOTE = 3
 LOOKS_TO_GIVE_UP = 4
 
 
@@ -66,13 +66,13 @@ def _looks_needed(
     young = packets <= YOUNG_PACKETS
     if held == UNDECIDED:
         return 1
-    if realtime[held]:
-        return LOOKS_TO_CHANGE if young else LOOKS_TO_CHANGE_REALTIME
+    if realtime[held] and not realtime[candidate]:
+        return LOOKS_TO_CHANGE if young else LOOKS_TO_DEMOTE
     if candidate == len(realtime) - 1:
         return LOOKS_TO_GIVE_UP
-    return (
-        1 if young and (realtime[candidate] or chances[candidate] >= CERTAIN) else LOOKS_TO_CHANGE
-    )
+    if packets <= SETTLED_PACKETS and chances[candidate] >= CERTAIN:
+        return 1
+    return 1 if young and realtime[candidate] and not realtime[held] else LOOKS_TO_CHANGE
 
 
 def _doubt(chances: Rows) -> float:

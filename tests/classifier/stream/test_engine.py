@@ -54,9 +54,21 @@ def test_features_of_a_flow_worked_out_by_hand():
         "window_span": 542, "window_heavy_wait": 20, "since_request_bytes": 2800,
         "requests_count": 2, "requests_mean": 150, "request_gaps_last": 521, "replies_last": 2000,
         "awake_bytes": 2900, "idles_most": 500, "spell_bytes_last": 2200, "spell_periods_most": 521,
+        "requests_before": 200, "requests_total": 300, "heavy_latest2_size": 600,
+        "heavy_latest1_gap": 520, "light_recent_beat_off_codec": 4,
     }  # fmt: skip
     scaled = logarithm(np.array(list(expected.values()), np.float32))
     assert {name: row[name] for name in expected} == dict(zip(expected, scaled, strict=True))
+
+
+def test_a_much_larger_packet_brings_a_look():
+    entries = np.zeros(400, ENTRY)
+    entries["size"], entries["direction"] = 100, 1
+    [(plain, _)] = Tracker().feed(entries)
+    skipped = np.setdiff1d(np.arange(300, 400), plain["entry"])[0]
+    entries["size"][skipped] = 1200
+    [(looks, _)] = Tracker().feed(entries)
+    assert skipped in looks["entry"]
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
@@ -93,7 +105,7 @@ def test_a_decision_names_its_packet(model):
     assert engine.log(engine.feed(packets[:0])).is_empty()
 
 
-def verdicts(looks, packets=100):
+def verdicts(looks, packets=1000):
     """What a flow holds after each look, given chances for voice, web and bulk."""
     decisions = np.zeros(len(looks), DECISION)
     decisions["packets"] = [1, *range(packets, packets + len(looks) - 1)]
@@ -103,6 +115,11 @@ def verdicts(looks, packets=100):
 
 
 VOICE, WEB, BULK, TORN = (1, 0, 0), (0, 1, 0), (0, 0, 1), (0.34, 0.33, 0.33)
+
+
+def test_a_certain_look_changes_a_class_that_has_not_settled():
+    assert verdicts([WEB, BULK], packets=100) == "wb"
+    assert verdicts([WEB, (0, 0.2, 0.8), WEB], packets=100) == "www"
 
 
 def test_one_odd_look_does_not_change_the_class():
@@ -116,7 +133,7 @@ def test_a_wrong_class_is_given_up():
 
 
 def test_real_time_needs_more_than_a_majority():
-    assert verdicts([(0.6, 0.4, 0)] * 3, packets=2) == "---"
+    assert verdicts([(0.7, 0.3, 0)] * 3, packets=2) == "---"
 
 
 def test_real_time_needs_three_packets():
