@@ -27,16 +27,16 @@ def _root(
     """Generate labelled traffic, classify it, mark it, and measure the gain."""
 
 
-def build() -> typer.Typer:
-    app = typer.Typer(
-        callback=_root,
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-    for module in pkgutil.iter_modules(__path__):
-        app.command(module.name)(importlib.import_module(f"{__name__}.{module.name}").command)
+COMMANDS = [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def build(*names: str) -> typer.Typer:
+    """With one name, that command stands alone, which spares its `--help` the others' imports."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    if not names:
+        app.callback(no_args_is_help=True)(_root)
+    for name in names or COMMANDS:
+        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 
 
@@ -46,7 +46,8 @@ def _plain_warning(message: Warning | str, *_: object, **__: object) -> str:
 
 def main() -> None:
     warnings.formatwarning = _plain_warning
+    named = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:
-        build()(prog_name="flowtruth")
+        build(*named)(sys.argv[1 + len(named) :], prog_name=" ".join(["flowtruth", *named]))
     except (FlowtruthError, OSError) as error:
         sys.exit(explain(error))
