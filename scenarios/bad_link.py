@@ -5,7 +5,7 @@ from flowtruth.topologies import Dumbbell
 
 scenario = Scenario(
     topology=Dumbbell(clients=3, rate="10Mbit", delay="20ms"),
-    duration="8s",
+    duration="7s",
     traffic=[
         apps.VoiceCall(client="h1"),
         apps.VideoCall(client="h1", rate="500kbit"),

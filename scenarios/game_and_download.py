@@ -5,7 +5,7 @@ from flowtruth.topologies import AccessLink
 
 scenario = Scenario(
     topology=AccessLink(clients=2, down="10Mbit", up="2Mbit", delay="10ms", queue=200),
-    duration="8s",
+    duration="7s",
     traffic=[
         apps.Download(client="h2", connections=4),
         apps.Game(client="h1", start="2s"),

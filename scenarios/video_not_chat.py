@@ -18,7 +18,7 @@ STEPS = {
 
 scenario = Scenario(
     topology=Dumbbell(clients=1, rate="20Mbit", delay="10ms"),
-    duration="15s",
+    duration="12s",
     traffic=[
         apps.Browser(
             client="h1",

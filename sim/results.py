@@ -57,7 +57,7 @@ DECISION_COLUMNS = {
 
 
 # JSON has no infinity, but 1e999 is valid JSON that readers take as one.
-_INFINITY = re.compile(r'^( *(?:".*": )?)Infinity', re.MULTILINE)
+_INFINITY = re.compile(r'^( *(?:".*": )?)Infinity(?=,?$)', re.MULTILINE)
 
 
 def model_identity(name: str, content: bytes) -> str:

@@ -13,7 +13,7 @@ from flowtruth.common.wording import ABSENT, percent
 from flowtruth.flows.write_table import write_table
 from flowtruth.sim.report.latex import tabular
 from flowtruth.sim.report.verdict import SUBJECTS, focus_class
-from flowtruth.sim.report.wording import classes_of, grouped, mixture, number
+from flowtruth.sim.report.wording import classes_of, grouped, measure_title, mixture, number
 from flowtruth.sim.results import ArmResults, ClassResults, Results
 
 MOST_MIXED = 20  # of each arm; results.json has them all
@@ -37,8 +37,6 @@ _CLASS_COLUMNS = {
     "goodput_mbps": "Goodput (Mbit/s)",
 }
 _FOCUS_ROWS = {"queue_delay_p95_ms": "queueing delay, p95 (ms)", "loss_percent": "loss (%)"}
-_UNITS = {"ms": "ms", "s": "s", "mbps": "Mbit/s", "kbps": "kbit/s", "mb": "MB", "percent": "%"}
-_WORDS = {"mos": "MOS", "rtt": "RTT", "dns": "DNS"}
 
 
 def _by_class_and_arm(results: Results) -> list[tuple[str, str, ClassResults]]:
@@ -69,11 +67,6 @@ def classes(results: Results) -> Table:
     return Table(["Class", "Arm", "Flows", *_CLASS_COLUMNS.values()], grouped(rows), labels=2)
 
 
-def _measure_title(name: str) -> str:
-    *words, last = (_WORDS.get(word, word) for word in name.split("_"))
-    return " ".join([*words, f"({_UNITS[last]})" if words and last in _UNITS else last])
-
-
 def _spread(values: list[float]) -> str:
     if not values:
         return ABSENT
@@ -93,7 +86,7 @@ def experience(results: Results) -> Table:
     rows = (
         [
             name if users[name] == 1 else f"{name} \N{MULTIPLICATION SIGN} {users[name]}",
-            _measure_title(measure),
+            measure_title(measure),
             *(_spread(values.get(arm, [])) for arm in results.arms),
         ]
         for name, measures in felt.items()

@@ -17,6 +17,8 @@ ARM_MEANINGS = {
     "oracle": "the true classes",
     "mistaken": "the true classes, with the scenario's mistakes",
 }
+_UNITS = {"ms": "ms", "s": "s", "mbps": "Mbit/s", "kbps": "kbit/s", "mb": "MB", "percent": "%"}
+_WORDS = {"mos": "MOS", "rtt": "RTT", "dns": "DNS"}
 
 
 def number(value: float | None) -> str:
@@ -29,6 +31,11 @@ def number(value: float | None) -> str:
     if 0 < size < 0.0995:
         return f"{value:#.2g}" if size >= 1e-4 else "<0.0001"
     return f"{value:,.{0 if size >= 99.95 or size == 0 else 1 if size >= 9.995 else 2}f}"
+
+
+def measure_title(name: str) -> str:
+    *words, last = (_WORDS.get(word, word) for word in name.split("_"))
+    return " ".join([*words, f"({_UNITS[last]})" if words and last in _UNITS else last])
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """The figures of a sweep that are shown, rounded for the page, for LaTeX and for the terminal."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,7 +15,7 @@ from flowtruth.common.classes import REALTIME_CLASSES
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.settings import suggest
 from flowtruth.common.wording import ABSENT, percent, printable
-from flowtruth.sim.report.wording import grouped, number
+from flowtruth.sim.report.wording import grouped, measure_title, number
 from flowtruth.sim.sweep.table import VARY
 
 USUAL = {
@@ -33,7 +34,8 @@ UNCHANGED = "unchanged"
 
 
 def title(figure: str) -> str:
-    return USUAL.get(figure, figure)
+    words = measure_title(figure.replace(".", "_"))
+    return USUAL.get(figure, words[:1].upper() + words[1:])
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Headlines:
         words = [(percent if is_fraction else number)(row["mean"])]
         if row["high"] is not None:
             reach = (row["high"] - row["mean"]) * (100 if is_fraction else 1)
-            words += ["\N{PLUS-MINUS SIGN}", number(round(reach, 9))]
+            words += ["\N{PLUS-MINUS SIGN}", _rounded_up(reach, like=words[0])]
         if row["seeds"] < self.most_seeds:
             words.append(f"({row['seeds']})")
         return " ".join([*words, "!"] if row["untrusted"] else words)
@@ -107,6 +109,11 @@ class Headlines:
         for row in table.rows:
             shown.add_row(*(Text(printable(cell)) for cell in row))
         console.print(shown, Text("\n".join(["", *self.notes])))
+
+
+def _rounded_up(value: float, like: str) -> str:
+    decimals = len(like.removesuffix("%").partition(".")[2])
+    return f"{math.ceil(round(value * 10**decimals, 6)) / 10**decimals:,.{decimals}f}"
 
 
 def _setting(row: dict[str, Any], varied: Sequence[str], with_keys: bool) -> str:

@@ -63,7 +63,7 @@ def test_what_would_do_nothing_is_refused(name, changes, message):
 
 @pytest.mark.network
 def test_the_arm_mistaken_is_late_and_wrong_on_the_wire(tmp_path):
-    changes = {"duration": "3s", "traffic.1.start": 0, "traffic.0.connections": 1}
+    changes = {"duration": "3s", "traffic.2.start": 0, "traffic.0.connections": 1}
     changes |= {"mistakes.late": "0.8s", "mistakes.wrong.bulk": "streaming"}
     results = flowtruth.run(
         "wrong_or_late", tmp_path, arms="mistaken", changes=changes, report=False

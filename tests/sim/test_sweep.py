@@ -78,7 +78,7 @@ def test_fields_are_varied_one_at_a_time_and_the_report_is_drawn_again(scenario,
     assert done.returncode == 0, done.stderr
     assert "has not been played" in (out / "report.html").read_text()
     latex = (out / "sweep.tex").read_text()
-    assert r"Goodput (Mbit/s) & unchanged & 1,500 $\pm$ 6.35 \\" in latex
+    assert r"Goodput (Mbit/s) & unchanged & 1,500 $\pm$ 7 \\" in latex
     assert r" & mtu=576 & 577 (1) \\" in latex
     assert r"name=50\% \& " in latex
 

@@ -30,7 +30,8 @@ def test_mininet_s_own_command_builds_each_topology():
 from mininet.net import Mininet
 Mininet.inited = True
 import runpy; runpy.run_path('/usr/bin/mn', run_name='__main__')
-            " --custom /tmp/networks.py --topo $name --switch lxbr --controller none --test build
+            " --custom /tmp/networks.py --topo $name,clients=2 --link tc \\
+                --switch lxbr --controller none --test build
         done
     """
     done = subprocess.run(
@@ -41,3 +42,5 @@ import runpy; runpy.run_path('/usr/bin/mn', run_name='__main__')
     )
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("completed in") == len(topos)
+    assert "(20.00Mbit 10ms delay)" in done.stderr
+    assert "(50.00Mbit 10ms delay)" in done.stderr
