@@ -41,8 +41,16 @@ CASES = (
     Case("train, CSV", "train {columns} --out {out}", "train({columns}, {out})"),
     Case("train, captures", "train {folders} --out {out}", "train({folders}, {out})"),
     Case("train, data sets", "train {datasets} --out {out}", "train({datasets}, {out})"),
-    Case("evaluate, CSV", "evaluate {columns} --out {out}", "evaluate({columns}, {out})"),
-    Case("evaluate, captures", "evaluate {folders} --out {out}", "evaluate({folders}, {out})"),
+    Case(
+        "evaluate, CSV, one fold",
+        "evaluate {columns} --out {out} --split time",
+        "evaluate({columns}, {out}, split='time')",
+    ),
+    Case(
+        "evaluate, captures, one fold",
+        "evaluate {folders} --out {out} --split time --packets 10 --waits none",
+        "evaluate({folders}, {out}, split='time', packets=10)",
+    ),
     Case(
         "classify, capture",
         "classify {capture} --out {out}.parquet",

@@ -107,7 +107,12 @@ def classify_part(part: Part, model: Model) -> pl.DataFrame:
         found = decided_flows(_stretches(Capture(part.capture), meter, Engine(model)))
         return _with_verdicts(part.table, part.table["flow_id"], found)
     flow_ids, entries = part_entries(replace(part, table=spelt_as(part.table, OWN_NAMES)))
-    return _with_verdicts(part.table, flow_ids, in_force(*replay_entries(model, entries))[1])
+    owners = np.ascontiguousarray(entries["flow_id"])
+    pieces = np.split(
+        entries, np.unique(owners.searchsorted(owners[PACKETS_AT_ONCE::PACKETS_AT_ONCE]))
+    )
+    found = pl.concat(in_force(*replay_entries(model, piece))[1] for piece in pieces)
+    return _with_verdicts(part.table, flow_ids, found)
 
 
 def _classify_rows(part: Part, model: Model) -> pl.DataFrame:

@@ -237,7 +237,7 @@ def _columns(
     reasons |= left_out(pl.DataFrame([table[name] for name in rest]), table[examples.label])
     usual = [name for name in rest if name not in reasons]
     if view.packets or not features.with_table:
-        reasons |= dict.fromkeys(usual if view.packets else (), "whole flow")
+        reasons |= dict.fromkeys(usual if view.packets else (), matrix.WHOLE_FLOW)
         usual = []
     everywhere = {name for part in examples.parts for name in part.table.columns}
     reasons |= dict.fromkeys(sorted(everywhere - set(table.columns)), "not in every table")

@@ -16,6 +16,7 @@ from flowtruth.flows.native import Array
 from flowtruth.flows.read_table import NFSTREAM_LISTS
 
 LONG_LISTS = 1000  # packets listed from a capture, for features that look all over a flow
+WHOLE_FLOW = "whole flow"  # why a column is left out under --packets
 _LARGEST = 1e30  # leaves room to add and multiply in single precision
 
 
@@ -160,6 +161,8 @@ def some(names: Sequence[str], most: int = 6) -> str:
 
 
 def left_out_text(reasons: dict[str, str]) -> str:
+    if WHOLE_FLOW in reasons.values():
+        return f"Left out of the features: {len(reasons)} columns that are not of the first packets"
     kinds: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         kinds.setdefault(reason, []).append(name or '""')

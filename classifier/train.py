@@ -101,6 +101,11 @@ def check_stream(examples: Examples, view: View) -> None:
         raise Unsuited(
             "the streaming model sees only packets; for --include, choose another --method"
         )
+    if examples.short:
+        raise Unsuited(
+            "the streaming model decides from the first packet on, so it must learn from short "
+            "flows too; drop --min-packets, or choose another --method"
+        )
     if lacks := [name for name in NEEDED if name not in examples.table.columns]:
         raise Unsuited(
             f"there is no column {matrix.some(lacks)}, which the streaming model needs; "

@@ -26,9 +26,9 @@ _tasks: list[Task] = []  # those inside the one that has the screen
 
 
 def _shown(outermost: Task) -> Task:
-    """The outermost job that knows how far it has come, or else the innermost."""
+    """The outermost job that has come some known way, or else the innermost."""
     tasks = [outermost, *_tasks]
-    return next((task for task in tasks if task.total), tasks[-1])
+    return next((task for task in tasks if task.total and task.done), tasks[-1])
 
 
 def _draw_bar(outermost: Task, wait: Callable[[float], bool]) -> None:

@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from flowtruth.common.progress import progress
+
 PACKAGE = Path(__file__).parent
 CHECKSUM_BYTES = 32
 
@@ -67,7 +69,8 @@ def cached(name: str, build: Callable[[], bytes]) -> bytes:
             checksum, image = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
             if hashlib.sha256(image).digest() == checksum:
                 return image
-    image = build()
+    with progress("Compiling the packet loops, this once"):
+        image = build()
     for path in _folders():
         with suppress(OSError):
             path.mkdir(0o755, parents=True, exist_ok=True)

@@ -11,9 +11,10 @@ from flowtruth.classifier.classify import classify, classify_part
 from flowtruth.classifier.evaluation import evaluate
 from flowtruth.classifier.evaluation import trial as trials
 from flowtruth.classifier.examples import Examples, Part
+from flowtruth.classifier.fitting import View
 from flowtruth.classifier.model_file import Model
 from flowtruth.classifier.roles import spelt_as
-from flowtruth.classifier.train import train
+from flowtruth.classifier.train import fit_stream, train
 from flowtruth.common.errors import FlowtruthError
 from flowtruth.flows.extract import read_flows, write_flows
 from flowtruth.flows.pcap_writer import PcapWriter
@@ -89,6 +90,8 @@ def test_short_flows_are_left_out_and_counted(captures):
     with pytest.warns(UserWarning, match="'transactional' have no flow"):
         examples = Examples.open(captures, min_packets=3)
     assert (examples.class_counts(), examples.short) == ({"voice": 10}, 10)
+    with pytest.raises(FlowtruthError, match="drop --min-packets"):
+        fit_stream(examples, View(), 0)
 
 
 def test_a_model_that_saw_no_short_flow_gives_none_a_class(captures):

@@ -172,3 +172,19 @@ def test_all_methods_pass_over_the_streaming_model_on_a_table(table, monkeypatch
 def test_mistakes_are_named(table, options, message):
     with pytest.raises(FlowtruthError, match=message):
         evaluate(table, **options)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kind", "note"),
+    [
+        ("{} Mar 2024 10:00:00", "time", None),
+        ("0{}/03/2024 10:00", "time", "read day first"),
+        ("day {}", "random", "Timestamp has gaps or unknown dates"),
+    ],
+)
+def test_a_doubt_about_the_dates_is_told(pattern, kind, note):
+    times = [pattern.format(day) for day in range(1, 9)]
+    table = pl.DataFrame({"Timestamp": times, "size": [1, 9] * 4, "label": ["a", "b"] * 4})
+    result = evaluate(table, methods="nbd", folds=2)
+    assert result.split == kind
+    assert note in " ".join(result.notes) if note else not result.notes

@@ -71,7 +71,7 @@ def test_the_operator_s_tutorial():
     judge = by_model(Path("office.model"), Policy.from_yaml(Path("policy.yaml")))
     marks = {t.qos_class: (t.dscp, bool(t.meter)) for t in judge.treatments if t.needs_rule}
     assert marks == {"calls": (46, False), "games": (46, False), "backup": (8, True)}
-    live = blocks("tutorial-operator.md", "sh")[-1]
+    live = next(block for block in blocks("tutorial-operator.md", "sh") if "control" in block)
     assert set(re.findall(r"--\S+", live)) <= set(run("flowtruth control --help").split())
 
 

@@ -15,7 +15,8 @@ from flowtruth.flows.read_table import read_table
 from flowtruth.flows.records import RAW_IP
 
 
-def test_a_table_is_classified_in_its_own_order(toy_table, toy_model_file):
+def test_a_table_is_classified_in_its_own_order(toy_table, toy_model_file, monkeypatch):
+    monkeypatch.setattr("flowtruth.classifier.classify.PACKETS_AT_ONCE", 100)
     empty = toy_table.head(1).with_columns(
         pl.col("payload_sizes", "directions", "gaps_us").list.head(0), qos_class=pl.lit("unknown")
     )
