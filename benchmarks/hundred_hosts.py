@@ -13,7 +13,10 @@ scenario = Scenario(
     duration="15s",
     arms=["none", "model"],
     traffic=[
-        *(apps.DnsLookups(client=host, start=index / 20) for index, host in enumerate(clients)),
+        *(
+            apps.DnsLookups(client=host, interval="2s", start=n / 20)
+            for n, host in enumerate(clients)
+        ),
         *(apps.VoiceCall(client=host, server="srv2") for host in clients[::28]),
         *(apps.Game(client=host, server="srv2") for host in clients[14::28]),
         *(apps.Download(client=host, start="2s") for host in clients[7::28]),

@@ -1,6 +1,7 @@
 """Who decides on live flows, and what the policy makes of each of their verdicts."""
 
 import difflib
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,17 +39,19 @@ def _labels(label: str, verdict: str) -> dict[str, str]:
     return {"qos_class": verdict, **dict(zip(columns, parts, strict=False))}
 
 
-def _refuse_slips(policy: Policy, treatments: list[Treatment]) -> None:
+def _check_names(policy: Policy, treatments: list[Treatment]) -> None:
     """One policy may serve several models, so only a near miss is taken for a slip of the pen."""
     said = {treatment.qos_class.casefold() for treatment in treatments}
     unqueued = [name for name in said if not policy.queue(name)]
     for name in policy.classes:
-        if name.casefold() not in {*said, *OWN_CLASSES}:
-            for meant in difflib.get_close_matches(name.casefold(), unqueued, n=1, cutoff=0.8):
-                raise FlowtruthError(
-                    f"the policy has a queue for {name!r}, which this classifier never says, and "
-                    f"none for {meant!r}; correct the name, or give {meant!r} a queue too"
-                )
+        if name.casefold() in said or name in OWN_CLASSES:
+            continue
+        problem = f"the policy has a queue for {name!r}, which this classifier never says"
+        for meant in difflib.get_close_matches(name.casefold(), unqueued, n=1, cutoff=0.8):
+            remedy = f"correct the name, or give {meant!r} a queue too"
+            raise FlowtruthError(f"{problem}, and none for {meant!r}; {remedy}")
+        if policy.dscp(name):
+            warnings.warn(problem, stacklevel=1)
 
 
 def judge(engine: Decides, label: str, policy: Policy) -> Judge:
@@ -61,7 +64,7 @@ def judge(engine: Decides, label: str, policy: Policy) -> Judge:
                 f"the policy's rules.{index} can match nothing that this classifier says: {known}; "
                 "train a model with --label application,service, or change the rule"
             )
-    _refuse_slips(policy, treatments)
+    _check_names(policy, treatments)
     if not any(treatment.needs_rule for treatment in treatments):
         raise FlowtruthError(
             f"the policy marks nothing that this classifier says: {known}; "

@@ -1,5 +1,6 @@
 """What to do with each flow: its mark, the queue that the mark leads to, and its limits."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -60,7 +61,7 @@ def _label(value: object) -> object:
     """Labels may be numbers. Ours have one spelling, whatever the letter case."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         return value
-    name = str(value).strip()
+    name = unicodedata.normalize("NFC", str(value).strip())
     return name.lower() if name.lower() in OWN_CLASSES else name
 
 

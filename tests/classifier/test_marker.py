@@ -164,6 +164,9 @@ def test_a_user_s_labels_match_in_any_letter_case_and_a_slip_is_refused():
     assert switch.feed(0, (CALL, 160), (1, 1200), unconfirmed=600) == {CALL: 46}
     with pytest.raises(FlowtruthError, match=r"'zooom'.*none for 'zoom'"):
         Switch(policy("zooom, steam"), ("Zoom", "Steam"), "application")
+    with pytest.warns(UserWarning, match="'webex', which this classifier never says"):
+        switch = Switch(policy("cafe\u0301, webex"), ("caf\xe9", "Steam"), "application")
+    assert switch.feed(0, (CALL, 160)) == {CALL: 46}
 
 
 def test_a_rule_limits_one_service_of_a_site():
