@@ -11,7 +11,6 @@ A figure that could not be measured is null. Times in the tables count from the 
 """
 
 import hashlib
-import json
 import os
 import re
 from pathlib import Path
@@ -20,7 +19,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from flowtruth.common.errors import FlowtruthError
-from flowtruth.common.files import check_format_version, write_text
+from flowtruth.common.files import read_versioned, write_text
 from flowtruth.common.settings import naming_fields
 
 M = TypeVar("M", bound=BaseModel)
@@ -66,13 +65,8 @@ def model_identity(name: str, content: bytes) -> str:
 
 def read_stored(kind: type[M], path: Path, version: int) -> M:
     """A JSON file of ours, whose format version is at most `version`."""
-    try:
-        data = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FlowtruthError(f"{path} is damaged: {error}") from None
-    check_format_version(path, data.get("format_version") if type(data) is dict else None, version)
     with naming_fields(f"{path} is damaged"):
-        return kind.model_validate(data)
+        return kind.model_validate(read_versioned(path, version))
 
 
 class _Stored(BaseModel):

@@ -58,7 +58,8 @@ def _decision_figures(folder: Path, results: Results, classes: list[str], durati
             decisions.timeline(shown, classes, duration),
             f"The class in force on each flow in the arm {marked[0]}. Of "
             f"{counted(shown.all_flows, 'flow')}, at most {FLOWS_PER_CLASS} of each class are "
-            "shown: the one with most bytes in a wrong class, and the largest.",
+            "shown: the one with most bytes in a wrong class, and the largest. Here, unlike in the "
+            "accuracies, only the true class is right, whatever class a policy's rule sets.",
         )
     for name in [name for name in marked if name != "oracle"] or marked:
         counts = results.arms[name].confusion
@@ -83,7 +84,7 @@ def write_document(folder: Path) -> Path:
     tables.write_latex(results, folder)
     with figure_style():
         pictures = {
-            name: save_figure(figure, folder / FIGURES, name, caption)
+            name: save_figure(figures.laid_out(figure), folder / FIGURES, name, caption)
             for name, figure, caption in _figures(folder, results)
         }
     for name in _NOT_IN_EVERY_RUN - pictures.keys():  # or an earlier run's would pass for ours

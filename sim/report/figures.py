@@ -41,6 +41,14 @@ def arm_look(arm: str) -> tuple[str, LineStyleType]:
     return _ARM_LOOKS.get(arm, (page.BLACK, "-"))
 
 
+def laid_out(figure: Figure) -> Figure:
+    """While a figure has a layout engine, Matplotlib draws it twice for each file."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure
+
+
 def _line(arm: str, x: npt.ArrayLike = (), y: npt.ArrayLike = ()) -> Line2D:
     colour, dashes = arm_look(arm)
     return Line2D(np.asarray(x), np.asarray(y), color=colour, linestyle=dashes, label=arm)

@@ -1,5 +1,6 @@
 """Writes a sweep's table, plots and page from the runs in its folder."""
 
+import textwrap
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ from flowtruth.common.errors import FlowtruthError
 from flowtruth.common.files import write_text
 from flowtruth.common.progress import progress
 from flowtruth.flows.write_table import write_table
-from flowtruth.sim.report.figures import arm_look
+from flowtruth.sim.report.figures import arm_look, laid_out
 from flowtruth.sim.report.latex import tabular
 from flowtruth.sim.report.wording import short
 from flowtruth.sim.results import FIGURES, REPORT
@@ -53,12 +54,15 @@ def _plot(shown: Headlines, name: str) -> Figure:
     step = len(ticks) // MOST_TICKS + 1
     axes.set_xticks(range(0, len(ticks), step), [short(tick, 40) for tick in ticks[::step]])
     if sum(map(len, ticks[::step])) > 80:
-        axes.tick_params(axis="x", labelrotation=30)
-    axes.set(xlabel=shown.setting_title, ylabel=title(name), xlim=(-0.5, max(len(ticks), 1) - 0.5))
+        figure.set_figheight(3.2)
+        for label in axes.get_xticklabels():
+            label.set(rotation=30, ha="right", rotation_mode="anchor")
+    axes.set(xlabel=shown.setting_title, ylabel=textwrap.fill(title(name), 32))
+    axes.set_xlim(-0.5, max(len(ticks), 1) - 0.5)
     axes.grid(axis="y")
     if arms and shown.varied:
         figure.legend(loc="outside upper center", ncols=len(arms))
-    return figure
+    return laid_out(figure)
 
 
 def write_report(out: Path) -> pl.DataFrame:
