@@ -18,6 +18,7 @@ from flowtruth.classifier.policy import Policy
 from flowtruth.common.classes import QOS_CLASSES
 from flowtruth.common.settings import Duration, Settings, field_name, suggest
 from flowtruth.sim import apps
+from flowtruth.sim.apps._conflicts import check_conflicts
 from flowtruth.sim.layout import Hop, Layout, lay_out
 from flowtruth.sim.mistakes import Mistakes
 from flowtruth.sim.routes import Routes
@@ -128,6 +129,7 @@ class Scenario(Settings):
         Routes(layout)
         for index, app in enumerate(self.traffic):
             self._check_app(f"traffic.{index}", app, layout)
+        check_conflicts(self.traffic, layout.server.name, self.mtu)
         for name in (*self.mistakes.wrong, *self.mistakes.wrong.values()):
             self._check_class("mistakes.wrong", name)
         self._check_rules()

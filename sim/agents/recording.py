@@ -20,6 +20,8 @@ Address = tuple[str, int]
 
 _UDP_HEADER, _IPV6_HEADER, _LARGEST_DATAGRAM = 8, 40, 65_507
 _WINDOW = 1 << 24  # a larger jump in sequence numbers is no gap in the capture
+MOST_BYTES = 500_000_000  # of payload, which each of the players holds in memory
+MOST_FLOWS = 20_000  # each needs a port of the client's
 
 
 class _Segment(NamedTuple):
@@ -110,7 +112,7 @@ def read_script(path: Path, seconds: float, ports: Collection[int], keep_payload
     """The `seconds` that follow the first packet of a flow that uses one of `ports`, or of any."""
     connections: dict[object, _Connection] = {}
     flows: list[Flow] = []
-    skipped, began = 0, None
+    skipped, size, began = 0, 0, None
     for packet in _packets(path):
         moment = float(packet.time)
         if began is not None and moment - began >= seconds:
@@ -130,6 +132,12 @@ def read_script(path: Path, seconds: float, ports: Collection[int], keep_payload
             flow, from_client = connection.flow, segment.source == connection.client
             payload = news if keep_payloads else bytes(len(news))
             flow.messages.append(Message(now - flow.start, from_client, payload))
+        size += len(news)
+        if size > MOST_BYTES or len(flows) > MOST_FLOWS:
+            raise FlowtruthError(
+                f"{path} has over {MOST_BYTES / 1e6:g} MB or {MOST_FLOWS:,} flows to play in its "
+                f"first {now:.3g} s; choose a shorter duration, or some of its `ports`"
+            )
     if not any(message.payload for flow in flows for message in flow.messages):
         wanted = f" on port {' or '.join(map(str, ports))}" if ports else ""
         raise FlowtruthError(

@@ -8,9 +8,9 @@ from inspect import isabstract
 from typing import Any
 
 from flowtruth.common.errors import explain_uncaught
-from flowtruth.sim.apps.base import App, Experience, Server
+from flowtruth.sim.apps.base import App, Experience, Port, Server
 
-__all__ = ["App", "Experience", "Server", "shipped"]
+__all__ = ["App", "Experience", "Port", "Server", "shipped"]
 
 explain_uncaught()  # every scenario script imports this before it can make a mistake
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from flowtruth.common.errors import FlowtruthError
 from flowtruth.sim.apps._served import Served
+from flowtruth.sim.apps.base import Port, Server
+from flowtruth.sim.servers.preload import preload
 
 if TYPE_CHECKING:
     from flowtruth.sim.agents.web import Web
@@ -60,11 +61,22 @@ class HttpApp(Served):
         server = {} if self.http == "3" else {"nginx": "nginx"}
         return {"dnsmasq": "dnsmasq-base", **server, **self.programs}
 
-    def prepare(self, stage: Stage) -> None:
-        from flowtruth.sim.servers.preload import preload
+    def daemon(self) -> Server:
+        from flowtruth.sim.servers.nginx import Nginx
+        from flowtruth.sim.servers.quic import Quic
 
-        if self.http == "3" and stage.mtu < 1280:
-            raise FlowtruthError(f"{stage.title}: HTTP/3 needs an `mtu` of at least 1280")
+        return Quic(self.server_port) if self.http == "3" else Nginx(self.server_port, self.tls)
+
+    def ports_held(self) -> list[Port]:
+        from flowtruth.sim.servers.dnsmasq import dns_ports
+
+        own = Port("udp" if self.http == "3" else "tcp", self.server_port, self.daemon())
+        return [*dns_ports(on_name_server=True), own]
+
+    def least_mtu(self) -> int:
+        return 1280 if self.http == "3" else 0
+
+    def prepare(self, stage: Stage) -> None:
         self.web(stage)
         preload(stage, self.agent, f"http{self.http[0]}")
 
@@ -73,15 +85,13 @@ class HttpApp(Served):
         from flowtruth.sim.agents.web import Web
         from flowtruth.sim.servers.certificates import certificates
         from flowtruth.sim.servers.dnsmasq import Dnsmasq, domain
-        from flowtruth.sim.servers.nginx import EARLIER_VISITS, Nginx, web_root
-        from flowtruth.sim.servers.quic import Quic
+        from flowtruth.sim.servers.nginx import EARLIER_VISITS, web_root
 
         stage.serve(Dnsmasq(), stage.name_server)
-        port = self.server_port
-        site = stage.serve(Quic(port) if self.http == "3" else Nginx(port, self.tls))
+        site = stage.serve(self.daemon())
         return Web(
             domain=domain(stage.server),
-            port=port,
+            port=self.server_port,
             http=self.http,
             tls=self.tls,
             authority=certificates(stage) / "authority.pem",

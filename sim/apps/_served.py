@@ -7,19 +7,14 @@ from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from flowtruth.common.settings import field_name
-from flowtruth.sim.apps.base import App
+from flowtruth.sim.apps.base import App, Port, Server
 
 if TYPE_CHECKING:
     from flowtruth.sim.layout import Host
     from flowtruth.sim.stage import Stage
 
-_CHOICES = (
-    *("audio", "codec", "direction", "muted", "protocol", "relay"),
-    *("rtcp", "srtp", "style", "transport", "video"),
-)
 _own_ports: WeakKeyDictionary[Stage, int] = WeakKeyDictionary()
 
 
@@ -35,12 +30,6 @@ def endpoint(host: Host, port: int) -> str:
 
 
 class Varied(App):
-    @field_validator(*_CHOICES, mode="before", check_fields=False)
-    @classmethod
-    def _lower_case(cls, choice: object) -> str:
-        """People write mDNS, uTP and Opus."""
-        return field_name(choice)
-
     @classmethod
     @abstractmethod
     def draw(cls, rng: Random) -> dict[str, Any]:
@@ -59,9 +48,20 @@ class Varied(App):
 
 class Served(Varied):
     usual_port: ClassVar[int]
+    ip_protocol: ClassVar[str] = "tcp"
 
     port: int | None = Field(None, ge=1, le=65_535)
 
     @property
     def server_port(self) -> int:
         return self.port or self.usual_port
+
+    @abstractmethod
+    def daemon(self) -> Server:
+        """What listens on `server_port`."""
+
+    def ports_held(self) -> list[Port]:
+        return [Port(self.ip_protocol, self.server_port, self.daemon())]
+
+    def prepare(self, stage: Stage) -> None:
+        stage.serve(self.daemon())

@@ -13,6 +13,7 @@ from flowtruth.common.settings import Duration
 from flowtruth.sim.agents.chance import spread
 from flowtruth.sim.apps._served import Served, Varied
 from flowtruth.sim.apps.base import Experience
+from flowtruth.sim.servers.preload import preload
 
 if TYPE_CHECKING:
     from flowtruth.sim.stage import Stage
@@ -33,6 +34,10 @@ class Terminal(Typed, Served):
     @abstractmethod
     def command(self, stage: Stage) -> list[str | Path]:
         """The client program, which must end up in `typist.SHELL` on the server."""
+
+    def prepare(self, stage: Stage) -> None:
+        super().prepare(stage)
+        preload(stage, "typist")
 
     def play(self, stage: Stage) -> Experience:
         from flowtruth.sim.agents.typist import type_into

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, get_args, get_origin
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
-from flowtruth.common.settings import Duration, Settings
+from flowtruth.common.settings import Duration, Settings, field_name
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 
 Experience = dict[str, float]
 """What its user felt. Names carry their unit, as in `page_load_p95_ms`."""
+
+
+class Port(NamedTuple):
+    """A fixed port that an application's server listens on."""
+
+    protocol: str
+    number: int
+    server: Server | None = None  # equal ones share the port, and None shares it with no one
+    on_name_server: bool = False  # else on the application's server
 
 
 class App(Settings, ABC):
@@ -34,7 +43,17 @@ class App(Settings, ABC):
     server: str | None = None  # the topology's first server by default
     start: Duration = 0
     duration: Duration | None = Field(None, gt=0)  # to the scenario's end by default
-    name: str | None = Field(None, min_length=1)  # the label, if not the class's name
+    # The label, if not the class's name.
+    name: str | None = Field(None, min_length=1, max_length=200, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _spell_choice(cls, value: object, info: ValidationInfo) -> object:
+        """People write mDNS, uTP and Opus."""
+        kind = cls.model_fields[str(info.field_name)].annotation
+        choices = get_args(kind) if get_origin(kind) is Literal else ()
+        spelled = field_name(value) if choices and value not in choices else value
+        return spelled if spelled in choices else value
 
     @classmethod
     def kind(cls) -> str:
@@ -52,6 +71,14 @@ class App(Settings, ABC):
     def needs(self) -> dict[str, str]:
         """`programs`, checked before anything starts. Override it where they depend on a field."""
         return self.programs
+
+    def ports_held(self) -> list[Port]:
+        """A scenario in which two servers would need one of them is refused."""
+        return []
+
+    def least_mtu(self) -> int:
+        """A scenario with a smaller one is refused."""
+        return 0
 
     def codec_impairments(self) -> tuple[float, float]:
         """G.107's Ie and Bpl, for its `voice` flows: by default G.711 with loss concealment."""

@@ -21,10 +21,23 @@ if TYPE_CHECKING:
 
 PACKET_TIMES_MS = range(10, 121, 10)
 
+# Ie and Bpl (random loss) on the narrowband scale, by kbit/s, from Mohannad Alahmadi's
+# github.com/mohaoahmadi/Opus_Codec_Quality_Evaluation. It has no higher rates on this scale.
+_OPUS_CONSTANT = {
+    6: (46.3, 8.9),
+    7: (31.7, 18.2),
+    8: (19.2, 15.1),
+    9: (13.2, 17.2),
+    10: (6.2, 15.3),
+    11: (2.0, 16.0),
+}
+_OPUS_VARIABLE = _OPUS_CONSTANT | {6: (23, 24.6), 7: (21.3, 22.5), 8: (16, 20.3), 9: (11.7, 18.9)}
 
-def opus_impairments(rate: float) -> tuple[float, float]:
-    """Assumed, not measured: G.711's Ie and Bpl, and below 16 kbit/s those of G.729A with VAD."""
-    return (11, 19) if rate < 16e3 else (0, 25.1)
+
+def opus_impairments(rate: float, *, variable: bool) -> tuple[float, float]:
+    """Those of the highest listed rate that is not above this one."""
+    table = _OPUS_VARIABLE if variable else _OPUS_CONSTANT
+    return table[min(int(rate // 1000), max(table))]
 
 
 def sends(direction: str, is_client: bool) -> bool:
@@ -89,7 +102,7 @@ class Call(Varied):
 
     def codec_impairments(self) -> tuple[float, float]:
         return (
-            opus_impairments(self.audio_rate)
+            opus_impairments(self.audio_rate, variable=self.variable_rate)
             if self.codec == "opus"
             else super().codec_impairments()
         )

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from flowtruth.common.settings import field_name
 from flowtruth.common.system import find_program
 from flowtruth.sim.apps._served import own_port
-from flowtruth.sim.apps.base import Experience
+from flowtruth.sim.apps.base import Experience, Port
 from flowtruth.sim.apps.own import OwnTraffic
 
 if TYPE_CHECKING:
@@ -47,11 +46,6 @@ class Command(OwnTraffic):
             return tuple(map(str, value))
         return value
 
-    @field_validator("protocol", mode="before")
-    @classmethod
-    def _lower_case(cls, protocol: object) -> str:
-        return field_name(protocol)
-
     @field_validator("folder")
     @classmethod
     def _find_folder(cls, folder: Path) -> Path:
@@ -84,6 +78,9 @@ class Command(OwnTraffic):
 
     def _port(self, stage: Stage) -> int:
         return self.port or own_port(stage)
+
+    def ports_held(self) -> list[Port]:
+        return [Port(self.protocol, self.port)] if self.port and self.server_command else []
 
     def prepare(self, stage: Stage) -> None:
         if self.server_command:

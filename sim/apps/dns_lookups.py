@@ -8,7 +8,7 @@ from pydantic import Field
 from flowtruth.common.settings import Duration
 from flowtruth.sim.agents.chance import spread
 from flowtruth.sim.apps._served import Varied
-from flowtruth.sim.apps.base import Experience
+from flowtruth.sim.apps.base import Experience, Port
 from flowtruth.sim.servers.preload import preload
 
 if TYPE_CHECKING:
@@ -32,6 +32,11 @@ class DnsLookups(Varied):
             "burst": round(spread(rng, 1, 10)),
             "one_socket": rng.random() < 0.3,
         }
+
+    def ports_held(self) -> list[Port]:
+        from flowtruth.sim.servers.dnsmasq import dns_ports
+
+        return dns_ports(on_name_server=False)
 
     def prepare(self, stage: Stage) -> None:
         from flowtruth.sim.servers.dnsmasq import Dnsmasq

@@ -41,8 +41,8 @@ class Ftp(Copy, Served):
     programs: ClassVar = {"curl": "curl", "vsftpd": "vsftpd"}
     usual_port = 21
 
-    def prepare(self, stage: Stage) -> None:
-        stage.serve(Vsftpd(self.server_port))
+    def daemon(self) -> Vsftpd:
+        return Vsftpd(self.server_port)
 
     def begin(self, stage: Stage) -> Job[str]:
         file = sparse_file(stage, "file", self.size)

@@ -4,8 +4,9 @@ from random import Random
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from flowtruth.sim.apps._served import Varied
-from flowtruth.sim.apps.base import Experience
+from flowtruth.sim.apps.base import Experience, Port
 from flowtruth.sim.servers.preload import preload
+from flowtruth.sim.servers.responder import Responder
 
 if TYPE_CHECKING:
     from flowtruth.sim.stage import Stage
@@ -26,13 +27,19 @@ class LanChatter(Varied):
     def draw(cls, rng: Random) -> dict[str, Any]:
         return {"protocol": rng.choice([*get_args(Protocol), "mdns", "ssdp", "syslog"])}
 
-    def prepare(self, stage: Stage) -> None:
+    def _responders(self) -> list[Responder]:
         from flowtruth.sim.agents.chatter import PROTOCOLS
-        from flowtruth.sim.servers.responder import Responder
 
+        protocol = PROTOCOLS[self.protocol]
+        return [] if protocol.groups else [Responder(protocol.port, protocol.answer)]
+
+    def ports_held(self) -> list[Port]:
+        return [Port("udp", responder.port, responder) for responder in self._responders()]
+
+    def prepare(self, stage: Stage) -> None:
         preload(stage, "chatter")
-        if not (protocol := PROTOCOLS[self.protocol]).groups:
-            stage.serve(Responder(protocol.port, protocol.answer))
+        for responder in self._responders():
+            stage.serve(responder)
 
     def play(self, stage: Stage) -> Experience:
         from flowtruth.sim.agents.chatter import chat

@@ -31,8 +31,8 @@ class Mail(Copy, Served):
     programs: ClassVar = {"curl": "curl"}
     usual_port = 587
 
-    def prepare(self, stage: Stage) -> None:
-        stage.serve(Smtp(self.server_port))
+    def daemon(self) -> Smtp:
+        return Smtp(self.server_port)
 
     def begin(self, stage: Stage) -> Job[str]:
         from flowtruth.sim.servers.certificates import certificates

@@ -42,8 +42,11 @@ class Mqtt(Served):
         size = spread(rng, 5, 700)
         return {"interval": spread(rng, 0.08, 2), "size": size, "qos": rng.randrange(3)}
 
+    def daemon(self) -> Mosquitto:
+        return Mosquitto(self.server_port)
+
     def prepare(self, stage: Stage) -> None:
-        stage.serve(Mosquitto(self.server_port))
+        super().prepare(stage)
         preload(stage, "mqtt")
 
     def play(self, stage: Stage) -> Experience:

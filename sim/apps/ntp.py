@@ -9,6 +9,7 @@ from flowtruth.common.settings import Duration
 from flowtruth.sim.agents.chance import spread
 from flowtruth.sim.apps._served import Served
 from flowtruth.sim.apps.base import Experience
+from flowtruth.sim.servers.responder import Responder
 
 if TYPE_CHECKING:
     from flowtruth.sim.stage import Stage
@@ -19,6 +20,7 @@ class Ntp(Served):
 
     qos_class = "transactional"
     usual_port = 123
+    ip_protocol = "udp"
 
     interval: Duration = Field(16, ge=0.01)  # between bursts
     burst: int = Field(4, ge=1, le=100)
@@ -29,11 +31,10 @@ class Ntp(Served):
         spacing = spread(rng, 0.03, 2)
         return {"interval": spread(rng, 1, 16), "burst": rng.randint(1, 8), "spacing": spacing}
 
-    def prepare(self, stage: Stage) -> None:
+    def daemon(self) -> Responder:
         from flowtruth.sim.agents.ntp import answer
-        from flowtruth.sim.servers.responder import Responder
 
-        stage.serve(Responder(self.server_port, answer))
+        return Responder(self.server_port, answer)
 
     def play(self, stage: Stage) -> Experience:
         from flowtruth.sim.agents.ntp import poll

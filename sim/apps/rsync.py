@@ -43,8 +43,11 @@ class Rsync(Copy, Served):
         files = round(spread(rng, 1, 200))
         return super().draw(rng) | {"direction": rng.choice(["down", "up"]), "files": files}
 
+    def daemon(self) -> Rsyncd:
+        return Rsyncd(self.server_port)
+
     def prepare(self, stage: Stage) -> None:
-        stage.serve(Rsyncd(self.server_port))
+        super().prepare(stage)
         weights = [stage.rng.lognormvariate(0, 1.5) for _ in range(self.files)]
         scale = self.size / sum(weights)
         for weight in weights:

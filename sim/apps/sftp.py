@@ -24,8 +24,8 @@ class Sftp(Copy, Served):
     def draw(cls, rng: Random) -> dict[str, Any]:
         return super().draw(rng) | {"direction": rng.choice(["down", "up"])}
 
-    def prepare(self, stage: Stage) -> None:
-        stage.serve(Sshd(self.server_port))
+    def daemon(self) -> Sshd:
+        return Sshd(self.server_port)
 
     def begin(self, stage: Stage) -> Job[str]:
         verb = "get" if self.direction == "down" else "put"

@@ -44,6 +44,7 @@ class Snmp(Served):
     qos_class = "transactional"
     programs: ClassVar = {"snmpd": "snmpd", "snmpbulkwalk": "snmp"}
     usual_port = 161
+    ip_protocol = "udp"
 
     interval: Duration = 5
     rows: int = Field(10, ge=1, le=100)  # values in each answer
@@ -52,8 +53,11 @@ class Snmp(Served):
     def draw(cls, rng: Random) -> dict[str, Any]:
         return {"interval": spread(rng, 0.5, 4), "rows": rng.choice([1, 1, 1, 2, 5, 10, 25])}
 
+    def daemon(self) -> Snmpd:
+        return Snmpd(self.server_port)
+
     def prepare(self, stage: Stage) -> None:
-        stage.serve(Snmpd(self.server_port))
+        super().prepare(stage)
         preload(stage, "polling")
 
     def play(self, stage: Stage) -> Experience:

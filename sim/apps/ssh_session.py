@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from flowtruth.sim.apps._terminal import Terminal
-from flowtruth.sim.servers.preload import preload
 from flowtruth.sim.servers.sshd import Sshd, client_options
 
 if TYPE_CHECKING:
@@ -17,9 +16,8 @@ class SshSession(Terminal):
     programs: ClassVar = {"ssh": "openssh-client", "sshd": "openssh-server"}
     usual_port = 22
 
-    def prepare(self, stage: Stage) -> None:
-        stage.serve(Sshd(self.server_port))
-        preload(stage, "typist")
+    def daemon(self) -> Sshd:
+        return Sshd(self.server_port)
 
     def command(self, stage: Stage) -> list[str | Path]:
         from flowtruth.sim.agents.typist import SHELL

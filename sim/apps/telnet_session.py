@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 from flowtruth.sim.apps._terminal import Terminal
 from flowtruth.sim.apps.base import Server
-from flowtruth.sim.servers.preload import preload
 
 if TYPE_CHECKING:
     from flowtruth.sim.stage import Site, Stage
@@ -31,9 +30,8 @@ class TelnetSession(Terminal):
     programs: ClassVar = {"inetutils-telnet": "inetutils-telnet", "telnetd": "inetutils-telnetd"}
     usual_port = 23
 
-    def prepare(self, stage: Stage) -> None:
-        stage.serve(Telnetd(self.server_port))
-        preload(stage, "typist")
+    def daemon(self) -> Telnetd:
+        return Telnetd(self.server_port)
 
     def command(self, stage: Stage) -> list[str | Path]:
         # A dash before the port asks for the usual negotiation on any port.

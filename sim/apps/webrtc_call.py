@@ -63,7 +63,7 @@ class WebRtcCall(Varied):
         return "voice" if self.video == "none" else self.qos_class
 
     def codec_impairments(self) -> tuple[float, float]:
-        return opus_impairments(self.audio_rate)
+        return opus_impairments(self.audio_rate, variable=True)
 
     def prepare(self, stage: Stage) -> None:
         from flowtruth.sim.agents import webrtc

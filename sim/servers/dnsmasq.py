@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from flowtruth.sim.agents.chance import label, spread, token
 from flowtruth.sim.agents.dns import RECORDS, ZONE
-from flowtruth.sim.apps.base import Server
+from flowtruth.sim.apps.base import Port, Server
 
 if TYPE_CHECKING:
     from random import Random
@@ -42,3 +42,7 @@ class Dnsmasq(Server):
         settings = site.write("dnsmasq.conf", "\n".join([*lines, ""]))
         site.start(site.server, "dnsmasq", "--keep-in-foreground", f"--conf-file={settings}")
         site.wait_listening(site.server, 53, "udp")
+
+
+def dns_ports(*, on_name_server: bool) -> list[Port]:
+    return [Port(protocol, 53, Dnsmasq(), on_name_server) for protocol in ("udp", "tcp")]

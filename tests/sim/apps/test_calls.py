@@ -91,12 +91,16 @@ def test_video_has_its_rate(clean):
 @network
 def test_a_clean_link_feels_clean(clean):
     for name, felt in clean.felt.items():
-        assert all(felt[key] < 5 for key in felt if key.endswith("percent")), name
-    assert 100 < clean.felt["voice_call"]["audio_packets_received"] <= 2 * 50 * SECONDS + 2
+        assert all(felt[key] < 2 for key in felt if key.endswith("percent")), name
+    heard = clean.felt["voice_call"]["audio_packets_received"]
+    assert 100 < heard <= 2 * 50 * SECONDS + 2
+    assert heard == pytest.approx(clean.media("voice_call")["packets"], rel=0.03)
     assert clean.felt["voice_call"]["audio_delay_p95_ms"] >= 10
-    assert clean.felt["voice_call"]["mos"] > 3
-    assert 10 <= clean.felt["phone"]["call_setup_ms"] < 1000 * SECONDS  # SIPp ticks each 10 ms
+    assert 3.5 < clean.felt["voice_call"]["mos"] < 4.41  # that of G.711 with no delay
+    assert 10 <= clean.felt["phone"]["call_setup_ms"] < 2000  # SIPp ticks each 10 ms
     assert 20 <= clean.felt["game"]["round_trip_p50_ms"] < 100
+    updates = clean.media("game")["bwd_packets"]
+    assert clean.felt["game"]["updates_received"] == pytest.approx(updates, rel=0.03)
 
 
 @network
@@ -119,8 +123,8 @@ def test_loss_is_a_result_and_nothing_is_fragmented(play):
         apps.Game.varied(rng, client="h2", name="varied game"),
     ]
     lossy = play(link(loss=20), traffic, 7, ip_version=6, mtu=1280)
-    assert lossy.felt["voice_call"]["audio_loss_percent"] == pytest.approx(20, abs=10)
-    assert lossy.felt["game"]["updates_lost_percent"] == pytest.approx(20, abs=10)
+    assert lossy.felt["voice_call"]["audio_loss_percent"] == pytest.approx(20, abs=7)
+    assert lossy.felt["game"]["updates_lost_percent"] == pytest.approx(20, abs=7)
     assert lossy.felt["video_call"]["frames_lost_percent"] > 40
     assert lossy.felt["video_call"]["frozen_s"] > 0.2
     assert 1000 < max(lossy.sizes("video_call")) <= 1280 - 48
@@ -146,6 +150,19 @@ def test_browsers_and_sip_phones_call_over_ipv6(play):
     assert ":" in played.media("webrtc_call")["src_ip"]
     assert played.felt["webrtc_call"]["frames_received"] > 0
     assert played.felt["webrtc_call"]["audio_packets_received"] > 10
+
+
+@pytest.mark.parametrize(
+    ("fields", "impairments"),
+    [
+        ({"codec": "pcma"}, (0, 25.1)),
+        ({"codec": "opus", "audio_rate": "8.5kbit"}, (16, 20.3)),
+        ({"codec": "opus", "audio_rate": "6kbit", "variable_rate": False}, (46.3, 8.9)),
+        ({"codec": "opus", "audio_rate": "256kbit"}, (2, 16)),
+    ],
+)
+def test_each_codec_and_rate_has_its_impairments(fields, impairments):
+    assert apps.VoiceCall(client="h1", **fields).codec_impairments() == impairments
 
 
 @pytest.mark.parametrize("app", [apps.VoiceCall, apps.VideoCall, apps.Game, apps.WebRtcCall])

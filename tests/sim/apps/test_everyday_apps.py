@@ -127,10 +127,11 @@ def test_pages_calls_and_video_report_what_was_felt(played, http):
     assert_waited(played.felt[f"web {http}"], "page_load", round_trips=2)
     assert_waited(played.felt[f"api {http}"], "response")
     video = played.felt[f"video {http}"]
-    assert 0.016 <= video["bitrate_mbps"] <= 0.2
-    assert video["played_s"] > 0
-    assert video["startup_s"] + video["played_s"] + video["stalled_s"] <= SECONDS
-    assert len(played.of(f"video {http}", "streaming")) == 1
+    assert 0.033 < video["bitrate_mbps"] < 0.2  # it starts at 0.016 or 0.032, and climbs
+    assert video["switches"] >= 1
+    assert SECONDS / 2 < video["startup_s"] + video["played_s"] + video["stalled_s"] <= SECONDS
+    [fetched] = played.of(f"video {http}", "streaming")["bytes"]
+    assert 8 * fetched > 0.4e6 * video["bitrate_mbps"] * video["played_s"]  # the smallest scenes
 
 
 @pytest.mark.parametrize("name", COPIERS)
@@ -164,21 +165,22 @@ def test_transactions(played):
     waits = {"stub": "lookup", "forwarder": "lookup", "ntp": "round_trip", "mqtt": "delivery"}
     for name, wait in (waits | {"snmp": "poll"}).items():
         assert_waited(played.felt[name], wait)
-    assert len(played.of("forwarder", "transactional")) == 1
     # Linux may hand out a port twice, and then two questions are one flow.
     assert len(played.of("stub", "transactional")) > played.felt["stub"]["finished"] / 2 > 1
     assert played.ports("ntp") == {("transactional", 17, 123)}
     assert played.ports("mqtt") == {("transactional", 6, 1883)}
     assert played.ports("snmp") == {("transactional", 17, 7161)}
     assert played.felt["ping"]["answered_round_trip_p50_ms"] >= ROUND_TRIP_MS
-    assert len(played.of("ping", "transactional")) == 1
+    for name in ("ping", "forwarder"):
+        [answers] = played.of(name, "transactional")["bwd_packets"]
+        assert answers / 2 < played.felt[name]["finished"] <= answers  # some are asked twice
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
 def test_chatter_is_one_flow_on_its_port(played, name):
     [flow] = played.of(f"lan {name}", "transactional").rows(named=True)
     assert (flow["dst_port"], flow["service"]) == (PROTOCOLS[name].port, name)
-    assert flow["packets"] >= 1
+    assert flow["fwd_packets"] == played.felt[f"lan {name}"]["sent"]
 
 
 def test_a_link_that_is_too_slow_gives_results_and_no_failure(play):

@@ -20,6 +20,8 @@ from flowtruth.sim.agents.web import Web
 from flowtruth.sim.apps import _libraries
 from flowtruth.sim.apps._served import Varied
 from flowtruth.sim.requirements import require_programs
+from flowtruth.sim.scenario import Scenario
+from flowtruth.topologies import Dumbbell
 
 KINDS = [kind for kind in apps.shipped().values() if issubclass(kind, Varied)]
 
@@ -53,12 +55,64 @@ def test_http_versions_as_people_write_them(written, version):
         (apps.VideoStream, {"segment": "6s", "buffer": "8s"}, "buffer"),
         (apps.VideoStream, {"bitrate": 4}, "bitrate"),
         (apps.Upload, {"size": 0}, "size"),
+        (apps.Upload, {"name": "x" * 201}, "name"),
+        (apps.Sftp, {"direction": "Sideways"}, "direction"),
         (apps.BitTorrent, {"size": "5GB"}, "size"),
     ],
 )
 def test_mistakes_name_their_field(kind, fields, named):
     with pytest.raises(FlowtruthError, match=f"{named}: "):
         kind(client="h1", **fields)
+
+
+def scenario(*traffic, **settings):
+    traffic = [{"client": "h1", **app} for app in traffic]
+    return Scenario(topology=Dumbbell(servers=2), duration=5, traffic=traffic, **settings)
+
+
+def test_http_3_on_a_small_mtu_is_refused_when_loaded():
+    traffic = {"kind": "download"}, {"kind": "upload", "http": 3}
+    with pytest.raises(FlowtruthError, match=r"mtu: traffic\.1 \(upload\) needs at least 1280"):
+        scenario(*traffic, mtu=1279)
+    assert scenario(*traffic, mtu=1280).mtu == 1280
+
+
+OWN_SERVER = {"kind": "command", "qos_class": "web", "command": "a", "server_command": "b"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "port"),
+    [
+        ({"kind": "download"}, {"kind": "sftp", "port": 443}, "TCP port 443"),
+        ({"kind": "upload"}, {"kind": "download", "tls": False, "port": 443}, "TCP port 443"),
+        ({"kind": "upload", "http": 3}, {"kind": "ntp", "port": 443}, "UDP port 443"),
+        ({"kind": "upload", "server": "srv2"}, {"kind": "snmp", "port": 53}, "UDP port 53"),
+        ({"kind": "dns_lookups"}, {"kind": "mail", "port": 53}, "TCP port 53"),
+        (
+            {"kind": "lan_chatter", "protocol": "stun"},
+            {"kind": "ntp", "port": 3478},
+            "UDP port 3478",
+        ),
+        (OWN_SERVER | {"port": 8000}, OWN_SERVER | {"port": 8000}, "TCP port 8000"),
+    ],
+)
+def test_two_servers_on_one_port_are_refused_when_loaded(first, second, port):
+    with pytest.raises(FlowtruthError, match=rf"traffic\.1 .*{port} of srv1 .*traffic\.0"):
+        scenario(first, second)
+    assert scenario(first, second | {"server": "srv2"}).traffic[1].server == "srv2"
+
+
+def test_equal_servers_and_other_protocols_share_a_port():
+    usual = [
+        {"kind": kind} for kind in ("sftp", "ssh_session", "upload", "api_calls", "dns_lookups")
+    ]
+    others = [{"kind": "download", "http": 3}, {"kind": "ntp", "port": 22}, OWN_SERVER, OWN_SERVER]
+    assert len(scenario(*usual, *others).traffic) == 9
+
+
+def test_a_name_is_text():
+    assert apps.Ping(client="h1", name=2024).application == "2024"
+    assert apps.Ping(client="h1", name="Zoë's Call").application == "Zoë's Call"
 
 
 def test_choices_in_any_case():

@@ -11,6 +11,7 @@ from scapy.utils import PcapNgWriter, PcapWriter
 
 from flowtruth.common.errors import FlowtruthError, RunError
 from flowtruth.sim import apps
+from flowtruth.sim.agents import recording
 from flowtruth.sim.agents.recording import read_script
 from flowtruth.topologies import Dumbbell
 
@@ -82,6 +83,16 @@ def test_time_and_ports_choose_what_is_played(tmp_path):
         outline(path, ports=(1,))
 
 
+@pytest.mark.parametrize(("limit", "needed"), [("MOST_BYTES", 708 + 120 + 1010), ("MOST_FLOWS", 3)])
+def test_too_much_to_play_is_refused(tmp_path, monkeypatch, limit, needed):
+    path = write(tmp_path / "talk.pcap")
+    monkeypatch.setattr(recording, limit, needed)
+    assert outline(path) == OUTLINE
+    monkeypatch.setattr(recording, limit, needed - 1)
+    with pytest.raises(FlowtruthError, match="choose a shorter duration"):
+        outline(path)
+
+
 def test_gaps_fragments_and_reused_ports(tmp_path):
     packets = [
         DOWN / TCP(**TELL, flags="SA", seq=0),
@@ -126,6 +137,7 @@ def test_mistakes_name_their_field(app, fields, message):
         app(client="h1", **fields)
 
 
+ODD = """Zoë's "own" $(false); {port}"""
 SERVE = """
 import socket, sys
 with socket.create_server(("", int(sys.argv[1]))) as server:
@@ -137,14 +149,17 @@ with socket.create_server(("", int(sys.argv[1]))) as server:
 
 @pytest.mark.network
 def test_programs_and_captures_are_played_and_labelled(play, tmp_path):
-    capture = write(tmp_path / "talk.pcap")
+    (folder := tmp_path / ODD).mkdir()
+    (folder / "here").touch()
+    capture = write(folder / f"{ODD}.pcap")
     traffic = [
         apps.Command(
             client="h1",
-            name="mine",
+            name=ODD,
+            folder=folder,
             qos_class="Bulk",
             server_command=[sys.executable, "-c", SERVE, "{port}"],
-            command="bash -c 'cat </dev/tcp/{server}/{port}' | wc -c",
+            command="ls here && bash -c 'cat </dev/tcp/{server}/{port}' | wc -c",
         ),
         apps.Command(
             client="h1",
@@ -172,8 +187,8 @@ def test_programs_and_captures_are_played_and_labelled(play, tmp_path):
             (role, [s * d for s, d in zip(*lists, strict=True)]) for role, *lists in rows.rows()
         )
 
-    assert seen("mine") == [("bulk", [-321])]
-    assert (felt["mine"]["finished"], felt["endless"]["finished"]) == (1, 0)
+    assert seen(ODD) == [("bulk", [-321])]
+    assert (felt[ODD]["finished"], felt["endless"]["finished"]) == (1, 0)
     assert seen("replay") == [
         ("gaming", [5, -700, 3]),
         ("gaming", [200, 201, 202, 203, 204]),
