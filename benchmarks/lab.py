@@ -100,7 +100,7 @@ class Stream:
     """Datagrams both ways between h1 and srv1, with ECN. By default it is a G.711 call."""
 
     def __init__(self, network: Network, port: int = 20_000, size: int = 172, gap: float = 0.02):
-        self._size, self._gap, self._over = size, gap, False
+        self._size, self.gap, self._over = size, gap, False
         ends = [udp_socket(network, host, port) for host in ("h1", "srv1")]
         self.sent = [0, 0]
         self.arrived: list[list[int]] = [[], []]  # each packet's DSCP and ECN bits
@@ -116,7 +116,7 @@ class Stream:
         while not self._over:
             end.sendto(bytes(self._size), peer)
             self.sent[side] += 1
-            time.sleep(self._gap - time.monotonic() % self._gap)
+            time.sleep(self.gap - time.monotonic() % self.gap)
 
     def _listen(self, side: int, end: socket.socket) -> None:
         while not self._over:

@@ -1,6 +1,7 @@
 """`flowtruth control` in a user's own network, with a call flowing while things go wrong."""
 
 import random
+import re
 import signal
 import sys
 import time
@@ -12,7 +13,9 @@ from scapy.layers.inet import IP, UDP
 
 from benchmarks import lab
 from benchmarks.lab import ECT, EF, SWITCHES, Stream, metrics, ofctl
-from flowtruth.classifier.controller import RYU_APP
+from flowtruth.classifier.controller import OPENFLOW_PORT, RYU_APP
+from flowtruth.classifier.policy import Policy
+from flowtruth.classifier.rules import Rules, setup
 from flowtruth.common.system import accepts, run, wait_until
 from flowtruth.flows.pcap_writer import PcapWriter
 from flowtruth.flows.records import RAW_IP
@@ -24,6 +27,12 @@ from flowtruth.classifier import marker
 marker.MOST_RULED_FLOWS, marker.MOST_OPEN_FLOWS = 200, 500
 from flowtruth.cli import main
 main()
+"""
+SHORT_LEASE = f"""
+from flowtruth.classifier import controller, ryu_app as app
+app.LEASE_SECONDS, app.AUDIT_SECONDS, app.RENEW_EVERY_AUDITS = 2, 0.1, 2
+app.MOST_SILENT_AUDITS = 600
+controller.run_apps(app.__name__, "{OPENFLOW_PORT}")
 """
 
 
@@ -92,6 +101,28 @@ def test_beside_simple_switch_13_under_the_real_ryu_from_a_mirror_port(ryu_manag
             assert Path("decisions.jsonl").stat().st_mode & 0o777 == 0o600
             ryu.send_signal(signal.SIGINT)
             assert ryu.wait(30) == 0
+
+    sandbox.call(inside)
+
+
+def test_the_base_rules_last_as_long_as_their_controller():
+    def leased():
+        return [ofctl("dump-flows", switch).count("hard_timeout=2,") for switch in SWITCHES]
+
+    def inside():
+        with lab.own_network() as network:
+            path = network.folder / "own.sock"
+            app = network.daemon("app", sys.executable, "-c", SHORT_LEASE)
+            app.wait_for(lambda: accepts(path))
+            with Rules(path, setup(Policy(), None)) as rules:
+                rules.settle(len(SWITCHES))
+                time.sleep(3)  # the lease, and a second for the switches to act on it
+                rules.send([])
+                rules.settle()
+                assert rules.errors == []  # rules that lapse are put back too, but with an error
+                assert leased() == [4, 4]
+                lab.kill(app.process)
+            wait_until(lambda: leased() == [0, 0], "the leases to end")
 
     sandbox.call(inside)
 
@@ -250,9 +281,9 @@ queues:
 """
 
 
-def write_captures(folder):
+def write_captures(folder, names):
     rng = random.Random(0)
-    for name, (_, size, gap) in APPLICATIONS.items():
+    for name, (_, size, gap) in zip(names, APPLICATIONS.values(), strict=True):
         (folder / name).mkdir(parents=True)
         with PcapWriter(folder / name / "x.pcap", link=RAW_IP) as writer:
             for flow in range(20):
@@ -265,25 +296,46 @@ def write_captures(folder):
                     writer.write_ip(round((flow + 1 + at) * 1e9), packets[side])
 
 
+def dropped_by_the_meter():
+    return int(re.findall(r"0: packet_count:(\d+)", ofctl("meter-stats", "s1"))[0])
+
+
 def test_models_of_the_user_s_own_labels_mark_through_their_policy(tmp_path, cli):
-    write_captures(tmp_path / "captures")
-    (tmp_path / "my policy.yaml").write_text(POLICY)
-    methods = {"stream": ("--method", "stream"), "lists": ("--packets", 10)}
-    for name, options in methods.items():
-        options = (*options, "--label", "application", "--out", tmp_path / name)
-        done = cli("train", tmp_path / "captures", *options)
+    page = (Path(__file__).parents[2] / "docs/tutorial-operator.md").read_text()
+    tutorial = re.findall(r"(?s)```yaml\n(.*?)```", page)[0]
+    for name, labels, policy, options in (
+        ("my own", APPLICATIONS, POLICY, ("--method", "stream", "--label", "application")),
+        ("tutorial", ("calls", "backup"), tutorial, ("--packets", 10, "--min-packets", 10)),
+    ):
+        write_captures(tmp_path / name, labels)
+        (tmp_path / f"{name}.yaml").write_text(policy)
+        done = cli("train", tmp_path / name, *options, "--out", tmp_path / f"{name}.model")
         assert done.returncode == 0, done.stderr
 
     def inside():
+        def start(name, *more):
+            files = ("--model", tmp_path / f"{name}.model", "--policy", tmp_path / f"{name}.yaml")
+            return lab.start_control(network, *lab.OWN_CONTROLLER, *files, *more)
+
         with lab.own_network() as network:
             phone, copy = (Stream(network, *fields) for fields in APPLICATIONS.values())
-            for name in methods:
-                options = ("--model", tmp_path / name, "--policy", tmp_path / "my policy.yaml")
-                control = lab.start_control(network, *lab.OWN_CONTROLLER, *options)
-                phone.arrives_with(40)
-                copy.arrives_with(12)
-                ended(control)
-                phone.arrives_with(0)
-                copy.arrives_with(0)
+            control = start("my own")
+            phone.arrives_with(40)
+            copy.arrives_with(12)
+            ended(control)
+            phone.arrives_with(0)
+            copy.arrives_with(0)
+
+            control = start("tutorial", "--bottleneck", "s1-eth2", "--rate", "20Mbit")
+            phone.arrives_with(EF)
+            copy.arrives_with(8)
+            assert "type=drop rate=10000 " in ofctl("dump-meters", "s1")
+            assert dropped_by_the_meter() == 0
+            copy.gap = 0.0005  # 20 Mbit/s each way
+            wait_until(dropped_by_the_meter, "the backup to reach its limit")
+            copy.end()
+            assert " 0 errors" in ended(control)
+            assert "meter=" not in ofctl("dump-meters", "s1")
+            phone.arrives_with(0)
 
     sandbox.call(inside)
