@@ -99,14 +99,17 @@ def udp_socket(network: Network, host: str, port: int = 0) -> socket.socket:
 class Stream:
     """Datagrams both ways between h1 and srv1, with ECN. By default it is a G.711 call."""
 
-    def __init__(self, network: Network, port: int = 20_000, size: int = 172, gap: float = 0.02):
+    def __init__(
+        self, network: Network, port: int = 20_000, size: int = 172, gap: float = 0.02, own: int = 0
+    ) -> None:
+        """`own` is the DSCP that the hosts set."""
         self._size, self.gap, self._over = size, gap, False
         ends = [udp_socket(network, host, port) for host in ("h1", "srv1")]
         self.sent = [0, 0]
         self.arrived: list[list[int]] = [[], []]  # each packet's DSCP and ECN bits
         for side, end in enumerate(ends):
             end.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
-            end.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, ECT)
+            end.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, own << 2 | ECT)
             end.settimeout(1)
             peer = ends[1 - side].getsockname()
             threading.Thread(target=self._speak, args=[side, end, peer], daemon=True).start()

@@ -8,6 +8,7 @@ from flowtruth.common.errors import RunError
 from flowtruth.common.system import run
 
 LEAST_MS = 1000  # that Open vSwitch allows
+NOTE = "flowtruth"  # on a record that we changed, in case we are killed before we change it back
 
 
 def _vsctl(*words: object) -> str:
@@ -20,7 +21,7 @@ class ShortBackoff:
     def __init__(self, connected: Callable[[], frozenset[int]]) -> None:
         self._connected = connected
         self._seen: frozenset[int] = frozenset()
-        self._changed: list[str] = []
+        self._changed: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -28,18 +29,25 @@ class ShortBackoff:
     def __exit__(self, *_: object) -> None:
         for record in self._changed:
             with suppress(RunError):
-                _vsctl("--if-exists", "clear", "Controller", record, "max_backoff")
+                _vsctl("clear", "Controller", record, "max_backoff")
+                _vsctl("remove", "Controller", record, "external_ids", NOTE)
 
     def mend(self) -> None:
         seen, self._seen = self._seen, self._connected()
+        ours = f"max_backoff={LEAST_MS}", f"external_ids:{NOTE}=max_backoff"
         with suppress(RunError, FileNotFoundError):  # the switches may be on another machine
             records = [record for switch in self._seen - seen for record in _controllers(switch)]
             for record in records:
-                if _vsctl("get", "Controller", record, "max_backoff").strip() == "[]":
-                    self._changed.append(record)
-                    _vsctl("set", "Controller", record, f"max_backoff={LEAST_MS}")
+                if _is_ours_to_set(record):
+                    self._changed.add(record)
+                    _vsctl("set", "Controller", record, *ours)
             if records:
                 _reconfigure()
+
+
+def _is_ours_to_set(record: str) -> bool:
+    backoff, notes = _vsctl("get", "Controller", record, "max_backoff", "external_ids").splitlines()
+    return backoff == "[]" or (backoff == str(LEAST_MS) and NOTE in notes)
 
 
 def _controllers(switch: int) -> list[str]:

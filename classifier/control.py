@@ -110,11 +110,14 @@ def control(
 
     It returns when `stop` is set or, without one, on Ctrl-C, and takes its rules and queues away.
     With `listen` it runs the Ryu app itself, on that OpenFlow port of loopback. `metrics` is the
-    `[HOST:]PORT` on which to offer Prometheus metrics. Needs root.
+    `[HOST:]PORT` on which to offer Prometheus metrics. Without `show`, what went wrong is given as
+    a warning at the end. Needs root.
     """
     if not isinstance(policy, Policy):
         policy = Policy.from_yaml(Path(policy)) if policy else Policy()
     trees = bottleneck.trees(policy) if bottleneck else []
+    for tree in trees:
+        tree.check()
     with ExitStack() as stack:
         own = stack.enter_context(OwnController(Path(socket), listen)) if listen else None
         # These load while the switches find the controller.
@@ -144,3 +147,5 @@ def control(
             status.show(stack)
         on_ready()
         live.run(stop, status.refresh)
+        if not show:
+            status.warn_of_trouble()

@@ -106,7 +106,8 @@ class Tree:
     policy: Policy
     replace: bool
 
-    def __enter__(self) -> Self:
+    def check(self) -> None:
+        """It changes nothing, so that one bad interface does not cost another its qdisc."""
         self.policy.check_fits(self.rate, self.packets)
         if self.interface not in (names := psutil.net_if_stats()):
             remedy = suggest(self.interface, names)
@@ -116,7 +117,10 @@ class Tree:
             raise FlowtruthError(
                 f"{self.interface} already has a {kind} qdisc; remove it, or give --replace-qdisc"
             )
-        if handle != DEFAULT_ROOT:
+
+    def __enter__(self) -> Self:
+        self.check()
+        if self._root()[1] != DEFAULT_ROOT:
             self._remove()
         self._build()
         return self

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -166,6 +167,12 @@ class Status:
             ) from None
         stack.callback(server.server_close)
         stack.callback(server.shutdown)
+
+    def warn_of_trouble(self) -> None:
+        self._take_snapshot()
+        now = self._snapshot
+        if now.errors or now.totals["packets_missed"] or not now.switches:
+            warnings.warn(f"marks or queues may have been missing: {now.headline()}", stacklevel=1)
 
     def _print_lines(self, done: threading.Event) -> None:
         while not done.wait(LOG_EVERY_SECONDS):

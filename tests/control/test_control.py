@@ -11,6 +11,7 @@ import psutil
 import pytest
 from scapy.layers.inet import IP, UDP
 
+import flowtruth
 from benchmarks import lab
 from benchmarks.lab import ECT, EF, SWITCHES, Stream, metrics, ofctl
 from flowtruth.classifier.controller import OPENFLOW_PORT, RYU_APP
@@ -22,6 +23,7 @@ from flowtruth.flows.records import RAW_IP
 from flowtruth.sim import sandbox
 
 pytestmark = pytest.mark.network
+AS_IN_A_TERMINAL = ("env", "FORCE_COLOR=1", "COLUMNS=200")
 SMALL_LIMITS = """
 from flowtruth.classifier import marker
 marker.MOST_RULED_FLOWS, marker.MOST_OPEN_FLOWS = 200, 500
@@ -105,7 +107,7 @@ def test_beside_simple_switch_13_under_the_real_ryu_from_a_mirror_port(ryu_manag
     sandbox.call(inside)
 
 
-def test_the_base_rules_last_as_long_as_their_controller():
+def test_the_base_rules_clear_hosts_marks_for_as_long_as_their_controller_lives():
     def leased():
         return [ofctl("dump-flows", switch).count("hard_timeout=2,") for switch in SWITCHES]
 
@@ -114,13 +116,19 @@ def test_the_base_rules_last_as_long_as_their_controller():
             path = network.folder / "own.sock"
             app = network.daemon("app", sys.executable, "-c", SHORT_LEASE)
             app.wait_for(lambda: accepts(path))
+            cheat = Stream(network, own=EF)
             with Rules(path, setup(Policy(), None)) as rules:
                 rules.settle(len(SWITCHES))
+                cheat.arrives_with(0)
                 time.sleep(3)  # the lease, and a second for the switches to act on it
                 rules.send([])
                 rules.settle()
                 assert rules.errors == []  # rules that lapse are put back too, but with an error
                 assert leased() == [4, 4]
+                cheat.arrives_with(0)
+                rules.send([], setup=setup(Policy(trust_hosts=True), None))
+                rules.settle()
+                cheat.arrives_with(EF)
                 lab.kill(app.process)
             wait_until(lambda: leased() == [0, 0], "the leases to end")
 
@@ -161,6 +169,9 @@ class Faults:
         self.start()
         assert self.control.process.wait() == 2
         assert "already has a pfifo qdisc" in self.control.log.read_text()
+        self.start("--replace-qdisc", "--bottleneck", "s9-eth9")
+        assert self.control.process.wait() == 2
+        assert "pfifo 1:" in run("tc", "qdisc", "show", "dev", "s1-eth2")
         run("tc", "qdisc", "add", "dev", "s2-eth2", "root", "handle", "1:", "pfifo")
         self.start("--replace-qdisc")
         self.call.arrives_with(EF)
@@ -249,6 +260,7 @@ class Faults:
         assert "htb" not in run("tc", "qdisc", "show", "dev", "s1-eth2")
         assert "pfifo" in run("tc", "qdisc", "show", "dev", "s2-eth2")
         assert not Path("own.sock").exists()
+        assert not vsctl("--columns=max_backoff,external_ids list Controller").strip()
         self.call.arrives_with(0)
 
 
@@ -313,20 +325,26 @@ def test_models_of_the_user_s_own_labels_mark_through_their_policy(tmp_path, cli
         assert done.returncode == 0, done.stderr
 
     def inside():
-        def start(name, *more):
-            files = ("--model", tmp_path / f"{name}.model", "--policy", tmp_path / f"{name}.yaml")
-            return lab.start_control(network, *lab.OWN_CONTROLLER, *files, *more)
-
         with lab.own_network() as network:
             phone, copy = (Stream(network, *fields) for fields in APPLICATIONS.values())
-            control = start("my own")
-            phone.arrives_with(40)
-            copy.arrives_with(12)
-            ended(control)
+            files = {"model": tmp_path / "my own.model", "policy": tmp_path / "my own.yaml"}
+            with (
+                pytest.warns(UserWarning, match="1 x switch 1 had lost our rules"),
+                flowtruth.qos("s1-eth1", **files, listen=OPENFLOW_PORT, socket="own.sock"),
+            ):
+                phone.arrives_with(40)
+                copy.arrives_with(12)
+                ofctl("del-flows", "s1", "table=200")
+                wait_until(lambda: lab.marks_in("s1"), "new rules")
             phone.arrives_with(0)
             copy.arrives_with(0)
 
-            control = start("tutorial", "--bottleneck", "s1-eth2", "--rate", "20Mbit")
+            control = lab.start_control(
+                network,
+                *("--model", tmp_path / "tutorial.model", "--policy", tmp_path / "tutorial.yaml"),
+                *("--bottleneck", "s1-eth2", "--rate", "20Mbit", *lab.OWN_CONTROLLER),
+                program=[*AS_IN_A_TERMINAL, *lab.FLOWTRUTH],
+            )
             phone.arrives_with(EF)
             copy.arrives_with(8)
             assert "type=drop rate=10000 " in ofctl("dump-meters", "s1")
@@ -334,7 +352,10 @@ def test_models_of_the_user_s_own_labels_mark_through_their_policy(tmp_path, cli
             copy.gap = 0.0005  # 20 Mbit/s each way
             wait_until(dropped_by_the_meter, "the backup to reach its limit")
             copy.end()
-            assert " 0 errors" in ended(control)
+            shown = ended(control)
+            assert " 0 errors" in shown
+            assert re.search(r"20002 +backup +[\d.]+ +8 ", shown)
+            assert re.search(r"s1-eth2 +calls\+games +[1-9]", shown)
             assert "meter=" not in ofctl("dump-meters", "s1")
             phone.arrives_with(0)
 
