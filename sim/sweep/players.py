@@ -5,9 +5,10 @@ import itertools
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,16 +22,19 @@ from flowtruth.sim.sweep.points import Point
 CORES_PER_RUN = 2
 _LOCKS = Path("/run/flowtruth-sweeps")
 
-Outcomes = Iterator[tuple[Point, str | None]]  # each run as it ends, and why it failed, if it did
+Outcomes = Iterator[tuple[Point, str | None]]  # each run, and why it failed, if it did
 
 
 def here(points: Sequence[Point], out: Path) -> Outcomes:
-    pool = ThreadPoolExecutor(_runs_at_once())
-    waiting = {pool.submit(_play, point, out): point for point in points}
+    pool, stop = ThreadPoolExecutor(_runs_at_once()), threading.Event()
+    waiting = {pool.submit(_play, point, out, stop): point for point in points}
     try:
-        for future in as_completed(waiting):
-            yield waiting[future], future.result()
+        for future, point in waiting.items():
+            while not future.done():  # under Polars' handler, Ctrl-C ends no wait without a limit
+                time.sleep(0.1)
+            yield point, future.result()
     finally:
+        stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
         sandbox.end_all()
 
@@ -49,7 +53,7 @@ def _runs_at_once() -> int:
 
 
 @contextmanager
-def _cores() -> Iterator[None]:
+def _cores(stop: threading.Event) -> Iterator[None]:
     """Wait for a turn on this machine, whichever sweep or worker has the others."""
     _LOCKS.mkdir(mode=0o700, exist_ok=True)
     for slot in itertools.cycle(range(_runs_at_once())):
@@ -57,15 +61,16 @@ def _cores() -> Iterator[None]:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                time.sleep(0.1)
+                if stop.wait(0.1):
+                    raise RunError("the sweep has been stopped") from None
                 continue
             yield
             return
 
 
-def _play(point: Point, out: Path) -> str | None:
+def _play(point: Point, out: Path, stop: threading.Event) -> str | None:
     sandbox.require_root()
-    with _cores(), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+    with _cores(stop), tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         model, folder = None, out / point.folder
         if point.model:
             model = Path(scratch, point.model.name)
@@ -81,7 +86,7 @@ def _play_remotely(point: Point) -> str | dict[str, bytes]:
     """On a worker: the run's files, or why it failed."""
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         folder = Path(scratch, point.folder)
-        return _play(point, Path(scratch)) or {
+        return _play(point, Path(scratch), threading.Event()) or {
             str(path.relative_to(folder)): path.read_bytes()
             for path in folder.rglob("*")
             if path.is_file()

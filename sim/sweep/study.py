@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from flowtruth.common.errors import FlowtruthError, RunError
-from flowtruth.common.files import make_folder
+from flowtruth.common.locks import sole_use
 from flowtruth.common.progress import progress
 from flowtruth.sim import sandbox
 from flowtruth.sim.load import Source
@@ -18,9 +18,16 @@ from flowtruth.sim.sweep.page import write_report
 from flowtruth.sim.sweep.points import Point, plan
 
 
-def _check_folder(out: Path) -> None:
+def _check_folder(out: Path, index: Index) -> None:
+    """Only a sweep that this one resumes or extends may be replaced."""
     if (out / INDEX).exists():
-        Index.load(out)  # or it is not ours to replace
+        ours = {entry.folder for entry in index.runs}
+        for entry in Index.load(out).runs:
+            if entry.folder not in ours and entry.results(out):
+                raise FlowtruthError(
+                    f"{out} holds a sweep with the run {entry.folder}, which this one lacks; "
+                    "keep its values and seeds, or choose another --out"
+                )
     elif (out / RESULTS).exists() or (out / REPORT).exists():
         raise FlowtruthError(f"{out} holds other results; choose another --out")
 
@@ -29,7 +36,6 @@ def _play(todo: Sequence[Point], index: Index, out: Path, scheduler: str | None)
     """The index lists the runs that are to come, so an interrupted sweep can be reported too."""
     if not scheduler:
         sandbox.require_root()
-    make_folder(out)
     index.save(out)
     entries = {entry.folder: entry for entry in index.runs}
     outcomes = players.on_cluster(todo, out, scheduler) if scheduler else players.here(todo, out)
@@ -61,24 +67,30 @@ def sweep(
     """
     out, changes = Path(out).resolve(), {**changes, **({} if arms is None else {"arms": arms})}
     seeds = range(seeds) if isinstance(seeds, int) else seeds
-    _check_folder(out)
     with progress("Checking the runs"):
         points = plan(scenario, vary, seeds, changes, Path(model) if model else None, one_at_a_time)
-        todo = [point for point in points if not point.found_in(out)]
     index = Index(
         name=points[0].scenario.name or "scenario",
         figures=list(figures),
         runs=[Entry(folder=str(p.folder), values=p.values, seed=p.seed) for p in points],
     )
-    if todo:
-        _play(todo, index, out, scheduler)
-    index.save(out)
+    with sole_use(out):
+        with progress("Finding the finished runs"):
+            todo = [point for point in points if not point.found_in(out)]
+            _check_folder(out, index)
+        if todo:
+            _play(todo, index, out, scheduler)
+        index.save(out)
+        return _report(index, out)
+
+
+def _report(index: Index, out: Path) -> pl.DataFrame:
     failed = [entry for entry in index.runs if entry.failure]
     if not failed:
         return write_report(out)
-    if len(failed) < len(points):
+    if len(failed) < len(index.runs):
         write_report(out)
     raise RunError(
-        f"{len(failed)} of {len(points)} runs failed; the same command tries them again. "
+        f"{len(failed)} of {len(index.runs)} runs failed; the same command tries them again. "
         f"The first was {out / failed[0].folder}: {failed[0].failure}"
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from mininet.net import Mininet
 
-from flowtruth import Dataset, Results
+from flowtruth import Dataset, Model, Results
 from flowtruth.common.system import run
 from flowtruth.sim import sandbox
 
@@ -80,4 +80,7 @@ def test_a_package_adds_an_application_a_method_and_a_format(tmp_path, cli):
     assert Results.load(played).arms["none"].applications[0].experience["fetched"] > 0
     succeeds("export", played / "none", "--format", "labels", "--out", "exported")
     assert set((tmp_path / "exported/train.txt").read_text().split()) == {"fetch"}
-    assert "A decision tree with one question" in succeeds("methods", "stump")
+    rows = (f"{size},{'large' if size > 10 else 'small'}\n" for size in [1, 2, 3, 50, 70] * 4)
+    (tmp_path / "flows.csv").write_text("size,label\n" + "".join(rows))
+    succeeds("train", "flows.csv", "--method", "stump", "--out", "stump.model")
+    assert Model.load(tmp_path / "stump.model").manifest.method == "stump"

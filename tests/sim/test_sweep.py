@@ -4,6 +4,7 @@ import pytest
 
 import flowtruth
 from flowtruth import FlowtruthError, Results
+from flowtruth.common.locks import sole_use
 from flowtruth.sim.load import load_scenario
 from flowtruth.sim.results import ArmResults
 from flowtruth.sim.resume import finished_run
@@ -53,6 +54,11 @@ def test_finished_runs_are_summed_up_and_not_played_again(scenario, tmp_path, cl
     other = cli("sweep", scenario, "--out", out, "--vary", "name==1+1", "--set", "mtu=1400")
     assert other.returncode == 2
     assert "another scenario" in other.stderr
+    with pytest.raises(FlowtruthError, match="which this one lacks"):
+        flowtruth.sweep(scenario, out, {"mtu": [1400]})
+    with sole_use(out), pytest.raises(FlowtruthError, match="another run is writing"):
+        flowtruth.sweep(scenario, out, vary)
+    assert (out / "report.html").read_text() == page
 
 
 def test_every_value_is_checked_before_any_run(scenario, tmp_path):

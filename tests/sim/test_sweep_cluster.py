@@ -1,5 +1,6 @@
 """A sweep on a real Dask scheduler and two workers, on loopback and with mutual TLS."""
 
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -88,6 +89,14 @@ def test_a_cluster_that_loses_a_worker_and_then_a_local_run_finish_a_sweep(
         max(workers, key=lambda w: len(w.children(recursive=True))).kill()
         assert running.wait() == 0
     before = {path: path.stat().st_mtime_ns for path in out.glob("runs/**/results.json")}
+    with ExitStack() as stack:
+        running = start(stack, "flowtruth", *sweep, "topology.delay=1ms,20ms,40ms")
+        local = psutil.Process(running.pid)
+        wait_until(lambda: len(local.children(recursive=True)) > 2, "a local run", 120)
+        assert local.net_connections("inet") == []
+        running.send_signal(signal.SIGINT)
+        assert running.wait() != 0
+    assert len(list(out.glob("runs/**/results.json"))) == 2
     done = cli(*sweep, "topology.delay=1ms,20ms,40ms")
     assert done.returncode == 0, done.stderr
     assert len(before) == 2
