@@ -129,6 +129,12 @@ def replay_packets(model: Model, batches: Iterable[Array]) -> tuple[pl.DataFrame
     return pl.concat(packets), engine.log(np.concatenate(decisions))
 
 
+def prolonged(trace: Trace, rng: np.random.Generator) -> Trace:
+    """Only flows that last already, since a look-up played again and again is no look-up."""
+    late = trace.times[len(trace.times) // 3 :]
+    return augment.prolong(trace, rng) if len(late) >= 30 and late[-1] - late[0] > 8e6 else trace
+
+
 def robustness(model: Model, traces: list[Trace], truth: pl.DataFrame) -> None:
     rng = np.random.default_rng(0)
     changes: dict[str, Callable[[Trace], Trace]] = {
@@ -138,6 +144,7 @@ def robustness(model: Model, traces: list[Trace], truth: pl.DataFrame) -> None:
         "2% loss": lambda trace: augment.lose(trace, rng, 0.02),
         "20 ms jitter": lambda trace: augment.jitter(trace, rng, 20e3, reorder=False),
         "20 ms jitter that reorders": lambda trace: augment.jitter(trace, rng, 20e3, reorder=True),
+        "Lasting up to hours": lambda trace: prolonged(trace, rng),
         "One direction only": lambda trace: augment.one_way(trace, rng),
     }
     heading("Unseen runs", "Macro-F1", "Byte accuracy", "Flows right")

@@ -74,7 +74,9 @@ def train(
         "seed": seed,
         "packets": packets,
         "sources": len(examples.parts),
-        "source_names": [Path(part.name).name for part in examples.parts],
+        "source_names": [
+            part.dataset.group if part.dataset else Path(part.name).name for part in examples.parts
+        ],
         "flows": dict(examples.class_counts()),
         "unlabelled_flows": examples.unlabelled,
         "short_flows": examples.short,

@@ -1,13 +1,13 @@
 """The runs that the bundled model learns from. scripts/rebuild-model plays them and trains it.
 
-The thousands of the seed choose the kind of run. Seeds from 9000 on are for testing the model:
+The thousands of the seed choose the kind of run. Seeds from 9000 to 9999 are for testing the model:
 they are on kinds of topology that it has never seen.
 """
 
 import random
 from functools import partial
 
-from flowtruth import Scenario, apps
+from flowtruth import FlowtruthError, Scenario, apps
 from flowtruth.scenarios import home_office
 from flowtruth.sim import corpus
 from flowtruth.sim.agents.chance import spread
@@ -80,7 +80,7 @@ def _household(seed: int) -> Scenario:
     )
 
 
-def _browser_calls(seed: int) -> Scenario:
+def _browser_calls(seed: int, crowd: float) -> Scenario:
     """Calls between real browsers, among the chatter that is most like them."""
     rng = random.Random(seed)
     topology = corpus.draw_topology(rng, rng.uniform(10, 60), SHAPES)
@@ -89,7 +89,7 @@ def _browser_calls(seed: int) -> Scenario:
         name="browser_calls",
         topology=topology,
         duration=20,
-        traffic=[*calls, *corpus.draw_traffic(rng, topology, SMALL_PACKETS, 20, 1)],
+        traffic=[*calls, *corpus.draw_traffic(rng, topology, SMALL_PACKETS, 20, crowd)],
         arms=["oracle" if seed % 2 else "none"],
     )
 
@@ -100,7 +100,7 @@ def scenario(seed: int, crowd: float = 1) -> Scenario:
         case 2:
             return _household(seed)
         case 3:
-            return _browser_calls(seed)
+            return _browser_calls(seed, crowd)
         case 4:
             return draw("calls", mix=CALLS, seconds=70, slow=(8, 24))
         case 6:
@@ -109,7 +109,9 @@ def scenario(seed: int, crowd: float = 1) -> Scenario:
             return draw("lasting", mix=LASTING, seconds=60, slow=(10, 28))
         case 8:
             return draw("chatter", mix=CHATTER, seconds=50, slow=(3, 20))
-    return draw("test", mix=LASTING, seconds=60, slow=(10, 28), shapes=TEST_SHAPES)
+        case 9:
+            return draw("test", mix=LASTING, seconds=60, slow=(10, 28), shapes=TEST_SHAPES)
+    raise FlowtruthError("give a --seed from 2000 to 4999, or from 6000 to 9999")
 
 
 if __name__ == "__main__":

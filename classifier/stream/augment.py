@@ -8,6 +8,7 @@ from flowtruth.flows.records import UDP
 
 FULL_SIZE = 1100  # a flow's largest packets are taken to be MTU-bound from here up
 LARGEST_PAYLOAD = 1472
+LONGEST_PACKETS = 40_000  # that `prolong` adds
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -34,6 +35,17 @@ def join_after_pause(trace: Trace, rng: Generator) -> Trace:
     """Begin where an open connection wakes up, if it ever does."""
     wakes = np.flatnonzero(np.diff(trace.times[:-3]) > 1e5) + 1
     return trace.take(slice(rng.choice(wakes), None)) if len(wakes) else trace
+
+
+def prolong(trace: Trace, rng: Generator) -> Trace:
+    """Go on for minutes or hours, by playing the last two thirds again and again."""
+    again = trace.take(slice(len(trace.sizes) // 3, None))
+    count = len(again.sizes)
+    rounds = min(int(log_uniform(rng, 2, 1000)), LONGEST_PACKETS // count)
+    period = (again.times[-1] - again.times[0]) * count / (count - 1)
+    later = again.take(np.tile(np.arange(count), rounds))
+    shifts = np.repeat(np.arange(1, rounds + 1), count) * period
+    return merge(trace, later._replace(times=later.times + shifts))
 
 
 def one_way(trace: Trace, rng: Generator) -> Trace:

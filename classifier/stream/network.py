@@ -52,8 +52,11 @@ def fit_layers(
     return layers
 
 
-def as_onnx(layers: list[Layer]) -> bytes:
-    nodes, constants, flowing = [], [], INPUT
+def as_onnx(layers: list[Layer], highest: Rows) -> bytes:
+    """A feature stops at its `highest` in training, since a network cannot be trusted beyond."""
+    flowing = "bounded"
+    nodes = [helper.make_node("Min", [INPUT, "highest"], [flowing])]
+    constants = [numpy_helper.from_array(highest, "highest")]
     for index, layer in enumerate(layers):
         names = [f"weights{index}", f"biases{index}"]
         for name, values in zip(names, layer, strict=True):

@@ -74,17 +74,18 @@ def fit(examples: Examples, packets: int | None, seed: int) -> Model:
             task.advance(len(pieces[-1][1]))
     rows, row_targets = (np.concatenate(part) for part in zip(*pieces, strict=True))
     pieces.clear()
+    highest = rows.max(axis=0)
     with progress("Training", len(LEARNING_RATES)) as task:
         layers = fit_layers(rows, row_targets, seed, task.advance)
     if varied:
         layers[-1][1][:] += np.log([ODDS.get(name, 1.0) for name in classes])
     manifest = Manifest(
-        method="default",
+        method="stream",
         label=examples.label,
         classes=tuple(classes),
         inputs=Inputs(kind="stream", names=NAMES),
     )
-    model = Model(manifest, as_onnx(layers))
+    model = Model(manifest, as_onnx(layers, highest))
     # Without variety the network has learned these very flows, so they would flatter it.
     return calibrated(model, flows) if varied else model
 

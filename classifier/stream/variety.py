@@ -1,16 +1,18 @@
 """Which changes a flow of each class may undergo in training, and how often."""
 
+import numpy as np
 from numpy.random import Generator
 
 from flowtruth.classifier.stream import augment
 from flowtruth.classifier.stream.augment import log_uniform
 from flowtruth.classifier.stream.sequences import Trace
+from flowtruth.classifier.stream.state import REQUEST_BYTES
 from flowtruth.common.classes import REALTIME_CLASSES
 from flowtruth.flows.records import TCP
 
 SHORT = 8  # packets; a flow with fewer is one exchange, such as a look-up
 # Shares of the copies. More blurs the classes; fewer ties the model to our own programs.
-GRAFTED, OTHER_MEDIA, OTHER_DATA = 0.08, 0.2, 0.45
+GRAFTED, OTHER_MEDIA, OTHER_DATA, PROLONGED = 0.08, 0.2, 0.45, 0.08
 MOSTLY_SMALL = 300  # bytes, as a flow's mean size
 _REPLY_FACTORS = {"streaming": (0.3, 2.0), "web": (0.4, 1.3)}
 
@@ -24,7 +26,18 @@ def vary(trace: Trace, other: Trace, label: str, rng: Generator) -> Trace:
             trace = _as_other_media(trace, other, rng)
     elif rng.random() < OTHER_DATA:
         trace = _as_other_data(trace, label, rng)
-    return _on_another_path(_seen_in_part(trace, rng), rng)
+    trace = _on_another_path(_seen_in_part(trace, rng), rng)
+    lasts = rng.random() < PROLONGED and _could_go_on(trace, label)
+    return augment.prolong(trace, rng) if lasts else trace
+
+
+def _could_go_on(trace: Trace, label: str) -> bool:
+    """A page or a player goes on only by asking again: one endless reply would be a download."""
+    late = trace.take(slice(len(trace.sizes) // 3, None))
+    if len(late.sizes) < SHORT or late.times[-1] - late.times[0] < 1e6:
+        return False
+    speakers = np.unique(late.directions[late.sizes >= REQUEST_BYTES])
+    return label not in _REPLY_FACTORS or len(speakers) == 2
 
 
 def _as_other_media(trace: Trace, other: Trace, rng: Generator) -> Trace:

@@ -38,6 +38,15 @@ def test_g711_is_voice_within_six_packets_and_stays_so(model):
     assert (name, packets <= 6) == ("voice", True)
 
 
+def test_a_game_is_still_a_game_after_two_hours(model):
+    rng, count = np.random.default_rng(0), 2 * 3600 * 60
+    directions = np.resize([1, -1], count)
+    sizes = np.where(directions > 0, rng.gumbel(45, 6, count), rng.gumbel(120, 36, count))
+    found = changes(model, sizes.round().clip(10), directions, np.resize([20.3, 13], count))
+    assert found[-1][0] == "gaming"
+    assert found[-1][1] < 100
+
+
 def test_a_call_that_turns_into_a_download_loses_its_class(model):
     sizes, directions = [172] * 200 + [1350, 1350, 40] * 1000, [1, -1] * 100 + [-1, -1, 1] * 1000
     found = changes(model, sizes, directions, [10] * 200 + [0.5] * 3000)
