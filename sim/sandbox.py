@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def end_all() -> None:
 def _wait(process: "subprocess.Popen[bytes]", replies: IO[bytes], interactive: bool) -> bytes:
     while True:
         try:
+            select.select([replies], [], [])  # Polars' signal handler has a read ignore Ctrl-C
             return replies.read()
         except BaseException as error:
             if not (interactive and isinstance(error, KeyboardInterrupt)):
