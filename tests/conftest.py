@@ -6,6 +6,12 @@ from pathlib import Path
 import pytest
 
 
+def pytest_configure():
+    """Under sudo, commands would run as its caller, who cannot enter root's temporary folders."""
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+        os.environ.pop(name, None)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("network") and os.geteuid() != 0:
         pytest.skip("an emulated network needs root: use sudo scripts/test")
