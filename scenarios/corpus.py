@@ -27,7 +27,7 @@ MIX: corpus.Mix = {  # starts a minute, and the least and most seconds that each
     apps.Tftp: (1, 3, 6),
     apps.Uftp: (1, 3, 6),
     apps.ApiCalls: (16, 6, 14),
-    apps.DnsLookups: (60, 8, 20),
+    apps.DnsLookups: (34, 8, 20),
     apps.LanChatter: (15, 10, 24),
     apps.Mqtt: (4, 6, 14),
     apps.Snmp: (4, 6, 14),
