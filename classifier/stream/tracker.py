@@ -6,7 +6,7 @@ import numpy as np
 
 from flowtruth.classifier.stream.features import NAMES, Rows, describe
 from flowtruth.classifier.stream.state import END, FLOW, is_due, track
-from flowtruth.flows.native import Array, grown, kernel, record
+from flowtruth.flows.native import Array, grown, kernel, prefetch, record
 
 # All that the model may see of a packet, and what tells flows apart.
 ENTRY = record(flow_id="i8", gap_us="i8", slot="i4", size="i4", direction="i1", protocol="u1")
@@ -14,6 +14,16 @@ LOOK = record(entry="i8", packets="i8")
 
 WIDTH = len(NAMES)
 ROWS_AT_ONCE = 512  # keeps the rows and the network's activations in cache
+AHEAD, LINE = 6, 64  # entries to fetch the state for in advance, and the bytes of a cache line
+FLOW_BYTES, ENDS_BYTES = FLOW.itemsize, 2 * END.itemsize
+
+
+def _fetch(flows: Array, ends: Array, place: int) -> None:
+    """With many flows open, waiting for their state costs more than updating it."""
+    for byte in range(0, FLOW_BYTES, LINE):
+        prefetch(flows, place, byte)
+    for byte in range(0, ENDS_BYTES, LINE):
+        prefetch(ends, 2 * place, byte)
 
 
 @kernel(ENTRY, int, FLOW, END, np.float32, LOOK)
@@ -25,6 +35,7 @@ def scan(entries: Array, start: int, flows: Array, ends: Array, rows: Array, loo
     made = 0
     for index in range(start, len(entries)):
         entry = entries[index]
+        _fetch(flows, ends, entries[min(index + AHEAD, len(entries) - 1)]["slot"] + 1)
         place = entry["slot"] + 1
         flow, first = flows[place], 2 * place
         if flow.packets == 0 or flow.flow_id != entry["flow_id"]:
