@@ -6,7 +6,7 @@ sudo .venv/bin/python scenarios/corpus.py --out corpus --runs 40
 from flowtruth import Scenario, apps
 from flowtruth.sim import corpus
 
-SECONDS = 60
+SECONDS = 30  # in a longer marked run, the look-ups' rules pile up and overload the switches
 
 MIX: corpus.Mix = {  # starts a minute, and the least and most seconds that each lasts
     apps.VoiceCall: (40, 3, 4.5),
@@ -27,7 +27,7 @@ MIX: corpus.Mix = {  # starts a minute, and the least and most seconds that each
     apps.Tftp: (1, 3, 6),
     apps.Uftp: (1, 3, 6),
     apps.ApiCalls: (16, 6, 14),
-    apps.DnsLookups: (34, 8, 20),
+    apps.DnsLookups: (55, 8, 20),
     apps.LanChatter: (10, 10, 24),
     apps.Mqtt: (4, 6, 14),
     apps.Snmp: (4, 6, 14),
