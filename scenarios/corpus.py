@@ -6,7 +6,7 @@ sudo .venv/bin/python scenarios/corpus.py --out corpus --runs 40
 from flowtruth import Scenario, apps
 from flowtruth.sim import corpus
 
-SECONDS = 30  # in a longer marked run, the look-ups' rules pile up and overload the switches
+SECONDS = 30  # a marked run of twice this overloads two cores
 
 MIX: corpus.Mix = {  # starts a minute, and the least and most seconds that each lasts
     apps.VoiceCall: (40, 3, 4.5),

@@ -1,7 +1,7 @@
 """The runs that the bundled model learns from. scripts/rebuild-model plays them and trains it.
 
-The thousands of the seed choose the kind of run. Seeds from 9000 to 9999 are for testing the model:
-they are on kinds of topology that it has never seen.
+The thousands of the seed choose the kind of run. Seeds from 9000 to 9999 are for testing
+the model: they are on kinds of topology that it has never seen.
 """
 
 import random
